@@ -1,0 +1,42 @@
+"""All that a plugin may import from vpbench.
+
+The names that need torch load on first use, so a plugin's manifest can import the others and stay light.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from vpbench.api.dataset import ClipGenerator, DataOptions, Download, Listing, Split, Video, find_videos, visible
+from vpbench.api.hooks import hookimpl
+from vpbench.api.options import AtPrediction, Options
+from vpbench.api.specs import API_VERSION, DatasetSpec, MetricSpec, ModelSpec, SamplerSpec, Task
+from vpbench.api.weights import Weights
+from vpbench.errors import UserError
+
+if TYPE_CHECKING:
+    from vpbench.api.metric import FrameMetric, SampleMetric, SetMetric, TorchMetric
+    from vpbench.api.model import Model, RecurrentModel
+    from vpbench.api.sampler import Probe, Sampler
+
+_NEED_TORCH = {
+    "FrameMetric": "metric",
+    "SampleMetric": "metric",
+    "SetMetric": "metric",
+    "TorchMetric": "metric",
+    "Model": "model",
+    "RecurrentModel": "model",
+    "Probe": "sampler",
+    "Sampler": "sampler",
+}
+
+__all__ = [
+    "API_VERSION", "AtPrediction", "ClipGenerator", "DataOptions", "DatasetSpec", "Download", "FrameMetric", "Listing",
+    "MetricSpec", "Model", "ModelSpec", "Options", "Probe", "RecurrentModel", "SampleMetric", "Sampler", "SamplerSpec",
+    "SetMetric", "Split", "Task", "TorchMetric", "UserError", "Video", "Weights", "find_videos", "hookimpl", "visible",
+]  # fmt: skip
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _NEED_TORCH:
+        raise AttributeError(f"module 'vpbench.api' has no attribute '{name}'")
+    return getattr(import_module(f"vpbench.api.{_NEED_TORCH[name]}"), name)

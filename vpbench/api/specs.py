@@ -1,0 +1,101 @@
+"""What a plugin says of itself. A spec is plain data: the code that it points to is imported only when it runs."""
+
+import pkgutil
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any, ClassVar, Literal
+
+from vpbench.api.dataset import DataOptions, Download
+from vpbench.api.options import Options
+from vpbench.api.weights import Weights
+
+API_VERSION = 1
+
+
+@dataclass(frozen=True)
+class Task:
+    """The clips that a model or a metric will meet."""
+
+    channels: int
+    height: int
+    width: int
+    context: int
+    horizon: int
+    classes: int = 0
+    """The number of labels; 0 where the label is withheld."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Spec:
+    kind: ClassVar[str]
+
+    name: str
+    summary: str
+    target: Any
+    """The implementation, as `"module:attribute"`."""
+    options: type[Options] = Options
+    details: str = ""
+    """The formula or method, for `vpbench describe`."""
+    citation: str = ""
+    revision: int = 1
+    """Raise it whenever the same options would give another result."""
+    api: int = 1
+    """The version of the plugin API that this was written for."""
+    check: Callable[[Task, Any], str | None] | None = None
+    """Given the task and the options, the reason why this plugin cannot take them, or None."""
+
+    def load(self) -> Any:
+        return pkgutil.resolve_name(self.target) if isinstance(self.target, str) else self.target
+
+
+Scales = Mapping[str, Mapping[str, Any]]
+"""`--set` keys and values for each scale. Those under `"paper:kth"` apply on top of `"paper"` for that dataset."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class ModelSpec(Spec):
+    kind = "model"
+
+    scales: Scales = field(default_factory=dict)
+    recurrent: bool = False
+    sampler: str = "none"
+    """The sampler of a recurrent model when the user names none."""
+    labels: bool = False
+    """Whether it can run under `frames+label`."""
+    stochastic: bool = False
+    trained: bool = True
+    """False for a model with no gradient steps, which may look at the training clips in `fit`."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class SamplerSpec(Spec):
+    kind = "sampler"
+
+
+@dataclass(frozen=True, kw_only=True)
+class DatasetSpec(Spec):
+    """Its target is a function of (root, options) that returns a `Listing`."""
+
+    kind = "dataset"
+
+    options: type[DataOptions] = DataOptions
+    scales: Scales = field(default_factory=dict)
+    embedded: bool = False
+    """True if it needs no files."""
+    terms: str = ""
+    homepage: str = ""
+    downloads: tuple[Download, ...] = ()
+
+
+@dataclass(frozen=True, kw_only=True)
+class MetricSpec(Spec):
+    kind = "metric"
+
+    better: Literal["lower", "higher"] | None = "lower"
+    weights: tuple[Weights, ...] = ()
+    needs_context: bool = False
+    min_samples: int = 1
+    """Above 1, it applies to stochastic models only."""
+    min_clips: int = 1
+    reliable_clips: int = 1
+    """Tables mark a value that comes from fewer clips."""

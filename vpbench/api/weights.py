@@ -1,0 +1,64 @@
+"""Pretrained weights: from the user's folder, the cache or a checked download, and from nowhere else."""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from vpbench.downloads import download
+from vpbench.errors import UserError
+from vpbench.files import cache_root
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+
+@dataclass(frozen=True)
+class Weights:
+    file: str
+    url: str
+    checksum: str
+    """What a download must match: `sha256:`, `sha1:`, `md5:` or `git-blob:`, then the digest or its first digits."""
+
+    def _places(self) -> list[Path]:
+        own = os.environ.get("VPBENCH_WEIGHTS")
+        return [folder / self.file for folder in ([Path(own).expanduser()] if own else []) + [cache_root() / "weights"]]
+
+    def present(self) -> Path | None:
+        return next(filter(Path.is_file, self._places()), None)
+
+    def path(self) -> Path:
+        """Where the file is, after downloading it if need be."""
+        if found := self.present():
+            return found
+        places = self._places()
+        try:
+            download(self.url, places[-1], self.checksum)
+        except UserError as error:
+            other = "" if len(places) > 1 else ", or under that name in a folder that VPBENCH_WEIGHTS names"
+            raise UserError(
+                f"The pretrained weights {self.file} are missing. {error}\n"
+                f"Fetch that file elsewhere and save it as {places[0]}{other}."
+            ) from None
+        return places[-1]
+
+    def load(self) -> dict[str, "Tensor"]:
+        return read_tensors(self.path())
+
+
+def read_tensors(path: Path) -> dict[str, "Tensor"]:
+    """The state dict in a safetensors or torch file. No code in the file is run."""
+    import safetensors.torch
+    import torch
+
+    try:
+        if path.suffix == ".safetensors":
+            return safetensors.torch.load_file(path)
+        state = torch.load(path, map_location="cpu", weights_only=True)
+        tensors = dict(state.get("state_dict", state))
+    except Exception as error:
+        raise UserError(
+            f"{path} cannot be read as weights ({type(error).__name__}). It is damaged, a saved web page, or holds "
+            "more than tensors; replace it with a plain state dict."
+        ) from None
+    return {key.removeprefix("module."): tensor for key, tensor in tensors.items()}

@@ -1,0 +1,67 @@
+"""Progress and warnings. They go to standard error, so that standard output holds results alone."""
+
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from rich.progress import Progress, TaskID
+
+LOG_INTERVAL = 30.0
+
+
+def say(message: str) -> None:
+    print(message, file=sys.stderr, flush=True)
+
+
+def duration(seconds: float) -> str:
+    if seconds < 90:
+        return f"{seconds:.0f} s"
+    return f"{seconds / 60:.0f} min" if seconds < 5400 else f"{seconds / 3600:.1f} h"
+
+
+def size(count: float) -> str:
+    return f"{count / 1e6:.1f} MB" if count < 1e9 else f"{count / 1e9:.1f} GB"
+
+
+class Bars:
+    """A progress bar for each name, with the time remaining. In a log file, a line every half minute instead."""
+
+    def __init__(self, live: "Progress | None") -> None:
+        self._live = live
+        self._tasks: dict[str, TaskID] = {}
+        self._logged: dict[str, tuple[float, int]] = {}
+
+    def update(self, name: str, done: int, total: int) -> None:
+        if self._live is None:
+            self._log(name, done, total)
+            return
+        if name not in self._tasks:
+            self._tasks[name] = self._live.add_task(name, total=total, completed=done)
+        self._live.update(self._tasks[name], completed=done)
+        if done >= total:
+            self._live.remove_task(self._tasks.pop(name))
+
+    def _log(self, name: str, done: int, total: int) -> None:
+        now = time.monotonic()
+        then, before = self._logged.setdefault(name, (now, done))
+        if now - then >= LOG_INTERVAL and before < done < total:
+            say(f"{name}: {done}/{total}, {duration((now - then) * (total - done) / (done - before))} left")
+            self._logged[name] = now, done
+
+
+@contextmanager
+def bars() -> Iterator[Bars]:
+    from rich import progress
+    from rich.console import Console
+
+    console = Console(stderr=True)
+    if not (console.is_terminal or console.is_jupyter):
+        yield Bars(None)
+        return
+    name = progress.TextColumn("{task.description}", markup=False)
+    columns = name, progress.BarColumn(), progress.MofNCompleteColumn(), progress.TimeRemainingColumn()
+    with progress.Progress(*columns, console=console, transient=True, redirect_stdout=False) as live:
+        yield Bars(live)

@@ -1,0 +1,45 @@
+"""The errors that reach a user, and ways to word one."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+from typing import Any, TypeVar
+
+Name = TypeVar("Name", bound=str)
+
+
+class UserError(Exception):
+    """A mistake that the user can mend. The command line prints it without a traceback and exits with 2."""
+
+
+class RunsFailedError(Exception):
+    """Some runs failed, after the others had finished. The command line exits with 1."""
+
+    def __init__(self, message: str, leaderboard: Any) -> None:
+        super().__init__(message)
+        self.leaderboard = leaderboard
+
+
+class StaleFileError(Exception):
+    """A generated file is not what its records give. The command line exits with 1."""
+
+
+def nearest(name: str, valid: Iterable[str]) -> str:
+    """A sentence that offers the valid name closest to `name`, or lists them all."""
+    names = sorted(set(valid))
+    if close := get_close_matches(name.lower(), names, n=1):
+        return f"Did you mean '{close[0]}'?"
+    return f"Choose from: {', '.join(names)}." if names else "There are none to choose from."
+
+
+def choose(what: str, name: Name, valid: Iterable[str]) -> Name:
+    """Return `name` if it is one of `valid`."""
+    names = list(valid)
+    if name not in names:
+        raise UserError(f"Unknown {what} '{name}'. {nearest(name, names)}")
+    return name
+
+
+def summary(error: BaseException) -> str:
+    """An exception in one line."""
+    text = " ".join(str(error).split())
+    return text if isinstance(error, UserError) else f"{type(error).__name__}: {text}"

@@ -1,0 +1,1 @@
+"""Finding plugins, each under a guard of its own."""

@@ -1,0 +1,64 @@
+"""Plugins that were never packaged: a spec or a model class from Python, or `path/to/file.py:Class`."""
+
+import importlib.util
+import sys
+from pathlib import Path
+from typing import Any
+
+from vpbench.api.specs import ModelSpec, Spec
+from vpbench.errors import UserError, choose, summary
+from vpbench.files import slug
+from vpbench.registry.installed import Plugin, S, find
+from vpbench.registry.sources import object_digest
+
+PROVIDER = "your own code"
+CLASS_ATTRIBUTES = "options", "scales", "sampler", "labels", "stochastic", "trained"
+
+
+def resolve(kind: type[S], given: Any) -> Plugin[S]:
+    """The plugin that a user means, however they named it."""
+    if isinstance(given, Plugin):
+        return given
+    if isinstance(given, str):
+        if not (".py:" in given or given.endswith(".py")):
+            return find(kind, given)
+        given = _from_file(given)
+    if isinstance(given, type) and kind is ModelSpec:
+        given = _model_spec(given)
+    if not isinstance(given, kind):
+        also = ", a subclass of vpbench.api.Model" if kind is ModelSpec else ""
+        raise UserError(f"A {kind.kind} is a name{also} or a {kind.__name__}, but this is a {type(given).__name__}.")
+    return Plugin(given, PROVIDER, code=object_digest([Plugin(given, PROVIDER).load(), given.options]))
+
+
+def _model_spec(cls: type) -> Spec:
+    from vpbench.api import Model, RecurrentModel
+
+    if not issubclass(cls, Model):
+        raise UserError(f"{cls.__name__} must subclass vpbench.api.Model or vpbench.api.RecurrentModel.")
+    declared = {name: getattr(cls, name) for name in CLASS_ATTRIBUTES if hasattr(cls, name)}
+    recurrent = issubclass(cls, RecurrentModel)
+    return ModelSpec(name=cls.__name__, summary=cls.__doc__ or "", target=cls, recurrent=recurrent, **declared)
+
+
+def _from_file(reference: str) -> Any:
+    import cloudpickle
+
+    if reference.endswith(".py"):
+        raise UserError(f"Name the class too: {reference}:MyModel")
+    file, _, attribute = reference.rpartition(":")
+    path = Path(file).expanduser().absolute()
+    if not path.is_file():
+        raise UserError(f"There is no file {file}.")
+    source = importlib.util.spec_from_file_location(f"vpbench_file_{slug(path.stem)}", path)
+    assert source is not None
+    module = sys.modules[source.name] = importlib.util.module_from_spec(source)
+    if str(path.parent) not in sys.path:
+        sys.path.append(str(path.parent))  # for the modules beside it
+    try:
+        # From the source: cached bytecode misses an edit of equal length made within the same second.
+        exec(compile(path.read_bytes(), path, "exec"), vars(module))
+    except (Exception, SystemExit) as error:
+        raise UserError(f"{file} does not load: {summary(error)}") from error
+    cloudpickle.register_pickle_by_value(module)
+    return getattr(module, choose(f"name in {file}", attribute, (n for n in vars(module) if not n.startswith("__"))))
