@@ -1,0 +1,1 @@
+"""From files or a generator to clips: reading, the cache, splits and the protocol."""

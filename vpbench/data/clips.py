@@ -1,0 +1,138 @@
+"""Clips: drawn at random for training, and fixed for evaluation. A clip is (T, H, W, C), with its class or -1."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cache
+
+import numpy as np
+
+from vpbench.api.dataset import ClipGenerator, DataOptions, Split
+from vpbench.data.cache import Stored
+from vpbench.data.shaping import Shaping
+from vpbench.data.splits import Segment, span
+from vpbench.errors import UserError
+from vpbench.hashing import bytes_digest, digest, stream
+
+Clip = tuple[np.ndarray, int]
+
+GENERATED_CLIPS = 10_000  # what "all" means for an endless generator
+FINGERPRINT_CLIPS = 16
+
+
+@dataclass(frozen=True)
+class TrainingClips:
+    id: str
+    labels_id: str
+    draw: Callable[[np.random.Generator], Clip]
+    count: int | None
+    """None if endless."""
+
+
+@dataclass(frozen=True)
+class FixedClips:
+    id: str
+    get: Callable[[int], Clip]
+    places: np.ndarray
+    """(N, 4): each clip's source group and recording, and where in the recording it starts and stops."""
+
+    def __len__(self) -> int:
+        return len(self.places)
+
+
+@dataclass(frozen=True)
+class Cutter:
+    """Cuts clips from one split's segments."""
+
+    segments: Sequence[Segment]
+    options: DataOptions
+    classes: Sequence[str]
+
+    def frames(self, segment: Segment, start: int) -> Sequence[int]:
+        return segment.frames[start : start + span(self.options) : self.options.stride]
+
+    def cut(self, segment: Segment, start: int) -> Clip:
+        label = self.classes.index(str(segment.label)) if self.classes else -1
+        return segment.stored.read(segment.clip, self.frames(segment, start)), label
+
+    def training(self) -> TrainingClips:
+        """Every window of every segment is equally likely."""
+        segments = self.segments
+        ends = np.cumsum([len(segment.frames) - span(self.options) + 1 for segment in segments])
+
+        def draw(rng: np.random.Generator) -> Clip:
+            window = int(rng.integers(ends[-1]))
+            i = int(np.searchsorted(ends, window, "right"))
+            return self.cut(segments[i], window - (int(ends[i - 1]) if i else 0))
+
+        content = [(s.stored.id, s.clip, s.frames[0], s.frames[-1], len(s.frames)) for s in segments]
+        return TrainingClips(digest(content), digest([self.classes, [s.label for s in segments]]), draw, int(ends[-1]))
+
+    def fixed(self, limit: int | None, overlap: bool) -> FixedClips:
+        """A fixed shuffle of the windows. Unless they may overlap, no frame is in two of them."""
+        groups: dict[str, int] = {}
+        recordings: dict[str, int] = {}
+        free_from: dict[str, int] = {}
+        hop = cache(_hop)
+        windows, places = [], []
+        for segment in self.segments:
+            stored = segment.stored
+            offset = segment.clip * hop(stored) if stored.clips > 1 else 0
+            for start in range(len(segment.frames) - span(self.options) + 1):
+                first, last = offset + segment.frames[start], offset + segment.frames[start + span(self.options) - 1]
+                if overlap or first >= free_from.get(stored.id, 0):
+                    free_from[stored.id] = last + 1
+                    windows.append((segment, start))
+                    group = groups.setdefault(segment.group, len(groups))
+                    places.append((group, recordings.setdefault(stored.id, len(recordings)), first, last + 1))
+        order = stream("fixed clips").permutation(len(windows))[:limit]
+        chosen, where = [windows[i] for i in order], np.array(places, np.int64)[order]
+        content = [(s.stored.id, s.clip, list(self.frames(s, start)), s.label) for s, start in chosen]
+        return FixedClips(digest([content, where.tolist()]), lambda i: self.cut(*chosen[i]), where)
+
+
+def _hop(stored: Stored) -> int:
+    """How many frames apart an array's clips begin: fewer than their length if they are sliding windows."""
+    length, hops = stored.frames, []
+    for clip in np.unique(np.linspace(0, stored.clips - 2, 5).astype(int)).tolist():
+        one, following = stored.read(clip, range(length)), stored.read(clip + 1, range(length))
+        hops.append(next((s for s in range(1, length) if np.array_equal(one[s:], following[:-s])), length))
+    return int(np.median(hops))
+
+
+@dataclass(frozen=True)
+class Generated:
+    """Makes one split's clips with a generator."""
+
+    generator: ClipGenerator
+    split: Split
+    options: DataOptions
+    recipe: str
+    """A digest of the plugin's name, revision, options and files."""
+
+    def draw(self, rng: np.random.Generator) -> Clip:
+        frames, label = self.generator.make(rng, self.split)
+        if frames.ndim != 4 or len(frames) != self.options.frames:
+            raise UserError(f"The dataset made a clip of shape {frames.shape}, not ({self.options.frames}, H, W, C).")
+        options = self.options
+        shaping = Shaping(options.size, options.fit, options.colour)
+        frames = frames if frames.dtype == np.uint8 else frames.astype(np.float32)
+        if options.colour != "keep" or options.size not in (None, frames.shape[1:3]):
+            frames = np.stack([shaping(frame) for frame in frames])
+        return frames, -1 if label is None else int(label)
+
+    def get(self, i: int) -> Clip:
+        return self.draw(stream("fixed clips", self.split, i))
+
+    def _id(self) -> str:
+        """Some real clips count too, so that a change in numpy's random streams cannot pass unseen."""
+        return digest(
+            [self.recipe, self.split, [bytes_digest(self.get(i)[0].tobytes()) for i in range(FINGERPRINT_CLIPS)]]
+        )
+
+    def training(self) -> TrainingClips:
+        return TrainingClips(self._id(), digest(self.generator.classes), self.draw, None)
+
+    def fixed(self, limit: int | None, overlap: bool) -> FixedClips:
+        own = np.arange(limit or GENERATED_CLIPS)
+        places = np.stack([own, own, 0 * own, 0 * own + self.options.frames], 1)
+        return FixedClips(digest([self._id(), len(own)]), self.get, places)

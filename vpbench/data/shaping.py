@@ -1,0 +1,77 @@
+"""Bringing a frame (H, W, C) to a protocol's size and colours. 8-bit frames stay 8-bit; the rest are float32."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+from PIL import Image
+
+from vpbench.errors import UserError
+
+LUMA = np.array([0.299, 0.587, 0.114], np.float32)
+
+Colour = Literal["keep", "grey", "rgb"]
+
+
+@dataclass(frozen=True)
+class Shaping:
+    size: tuple[int, int] | None = None
+    fit: Literal["squash", "crop", "pad"] = "squash"
+    colour: Colour = "keep"
+    crop: tuple[int, int, int, int] | None = None
+
+    def scaled(self, height: int, width: int) -> tuple[int, int]:
+        """The size that a frame is resized to, before it is cropped or padded."""
+        if self.size is None or self.fit == "squash":
+            return self.size or (height, width)
+        ratios = self.size[0] / height, self.size[1] / width
+        ratio = max(ratios) if self.fit == "crop" else min(ratios)
+        return max(int(height * ratio + 1e-6), 1), max(int(width * ratio + 1e-6), 1)
+
+    def __call__(self, frame: np.ndarray, *, resized: bool = False) -> np.ndarray:
+        if self.crop:
+            top, bottom, left, right = self.crop
+            if bottom > frame.shape[0] or right > frame.shape[1]:
+                raise UserError(f"its frames, {frame.shape[1]}x{frame.shape[0]}, are smaller than the dataset's crop")
+            frame = frame[top:bottom, left:right]
+        if not resized:
+            frame = _resize(frame, *self.scaled(*frame.shape[:2]))
+        if self.size and frame.shape[:2] != self.size:
+            frame = _centre(frame, *self.size)
+        return self._recolour(frame)
+
+    def _recolour(self, frame: np.ndarray) -> np.ndarray:
+        channels = frame.shape[2]
+        if self.colour == "keep" or channels == (1 if self.colour == "grey" else 3):
+            return frame
+        if channels == 1:
+            return frame.repeat(3, 2)
+        if channels != 3:
+            raise UserError(f"its {channels} channels cannot be made {self.colour}; set the colour to keep")
+        grey = (frame @ LUMA)[..., None]
+        return grey.round().astype(np.uint8) if frame.dtype == np.uint8 else grey
+
+
+def _resize(frame: np.ndarray, height: int, width: int) -> np.ndarray:
+    """The mean over each new pixel's area when shrinking, and bilinear when enlarging."""
+    if frame.shape[:2] == (height, width):
+        return frame
+    shrinking = height <= frame.shape[0] and width <= frame.shape[1]
+    method = Image.Resampling.BOX if shrinking else Image.Resampling.BILINEAR
+    planes = [frame] if frame.shape[2] == 3 and frame.dtype == np.uint8 else list(np.moveaxis(frame, 2, 0))
+    return np.dstack([np.asarray(Image.fromarray(plane).resize((width, height), method)) for plane in planes])
+
+
+def _centre(frame: np.ndarray, height: int, width: int) -> np.ndarray:
+    top, left = max(frame.shape[0] - height, 0) // 2, max(frame.shape[1] - width, 0) // 2
+    frame = frame[top : top + height, left : left + width]
+    rows, cols = height - frame.shape[0], width - frame.shape[1]
+    return np.pad(frame, ((rows // 2, rows - rows // 2), (cols // 2, cols - cols // 2), (0, 0)))
+
+
+def as_float(frames: np.ndarray) -> np.ndarray:
+    return frames / np.float32(255) if frames.dtype == np.uint8 else frames.astype(np.float32, copy=False)
+
+
+def as_bytes(frames: np.ndarray) -> np.ndarray:
+    return frames if frames.dtype == np.uint8 else (frames.clip(0, 1) * 255).round().astype(np.uint8)

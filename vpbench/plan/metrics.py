@@ -1,0 +1,84 @@
+"""The metrics that were asked for, and the definition of their scores."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from vpbench.api import MetricSpec, Task, UserError
+from vpbench.data.fingerprints import content_digests
+from vpbench.hashing import digest
+from vpbench.plan.entries import check_task
+from vpbench.plan.overrides import Keys, Layer, describe, read_overrides, resolve
+from vpbench.records.schema import Score
+from vpbench.registry.installed import Plugin
+from vpbench.registry.unpackaged import resolve as resolve_plugin
+
+ALWAYS = "mse", "mae", "psnr", "ssim"
+
+
+@dataclass(frozen=True)
+class MetricPlan:
+    plugin: Plugin[MetricSpec]
+    options: Any
+    asked: bool
+    """False for one that is only there by default, and may be left out where it does not apply."""
+
+    @property
+    def name(self) -> str:
+        return self.plugin.name
+
+    @cached_property
+    def weights(self) -> list[str]:
+        """The digests of its pretrained weights, which are downloaded if need be."""
+        return [content_digests([weights.path()])[0] for weights in self.plugin.spec.weights]
+
+    def score(self, best_of: int | None = None) -> Score:
+        spec, options = self.plugin.spec, describe(self.options, "metric")[1]
+        released = digest([spec.name, spec.revision, options, self.weights, best_of])
+        return Score(
+            name=f"{spec.name}_best_of_{best_of}" if best_of else spec.name,
+            definition=digest([released, self.plugin.code]) if self.plugin.code else released,
+            released_definition=released,
+            options={key.removeprefix("metric."): value for key, value in options.items()},
+            better=spec.better,
+            reliable_clips=spec.reliable_clips,
+        )
+
+
+def plan_metrics(asked: Iterable[Any], layers: Sequence[Layer]) -> list[MetricPlan]:
+    plugins = {name: (resolve_plugin(MetricSpec, name), False) for name in ALWAYS}
+    plugins |= {plugin.name: (plugin, True) for plugin in (resolve_plugin(MetricSpec, given) for given in asked)}
+    return [
+        MetricPlan(plugin, resolve(plugin.spec.options, "metric", name, layers), wanted)
+        for name, (plugin, wanted) in plugins.items()
+    ]
+
+
+def applicable(metrics: Iterable[MetricPlan], task: Task, clips: int) -> tuple[list[MetricPlan], list[str]]:
+    """Those that can score such clips, and why the default ones that cannot were left out."""
+    kept, reasons = [], []
+    for metric in metrics:
+        spec = metric.plugin.spec
+        try:
+            check_task(spec, task, metric.options)
+            if clips < spec.min_clips:
+                raise UserError(f"{spec.name} needs at least {spec.min_clips} clips, but there is only {clips}.")
+            if spec.needs_context and not task.context:
+                raise UserError(f"{spec.name} needs the context. Put it in front of the truth and give --context N.")
+            kept.append(metric)
+        except UserError as error:
+            if metric.asked:
+                raise
+            reasons.append(f"Left out: {error}")
+    return kept, reasons
+
+
+def plan_for_files(asked: Iterable[Any], keys: Keys) -> list[MetricPlan]:
+    """For predictions made elsewhere, which come as one sample a clip."""
+    layer = Layer(read_overrides(keys), "--set")
+    plans = plan_metrics(asked, [layer])
+    layer.check_all_taken()
+    if several := next((plan for plan in plans if plan.plugin.spec.min_samples > 1), None):
+        raise UserError(f"{several.name} needs several samples of each clip, which only `run` draws.")
+    return plans

@@ -1,0 +1,126 @@
+"""Layers of `--set` keys, and handing each key to the options that take it."""
+
+import json
+import tomllib
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any, TypeVar
+
+from pydantic import ValidationError
+from pydantic_core import to_jsonable_python
+
+from vpbench.api import Options
+from vpbench.errors import UserError, nearest
+from vpbench.records.schema import Settings
+
+O = TypeVar("O", bound=Options)  # noqa: E741
+BUDGET = {"steps", "clips"}
+
+Keys = Mapping[str, Any] | Sequence[str] | None
+
+
+class Typed(str):
+    """A value from the command line, whose type is not known until the option that takes it is."""
+
+    def parsed(self) -> Any:
+        for text in (self, f"[{self.strip('()')}]" if "," in self else self):
+            try:
+                return tomllib.loads(f"value = {text}")["value"]
+            except tomllib.TOMLDecodeError:
+                continue
+        return str(self)
+
+
+def read_overrides(given: Keys) -> Settings:
+    """Dotted keys, from `KEY=VALUE` strings or from a mapping that may be nested."""
+    flat: Settings = {}
+    if isinstance(given, Mapping):
+        for key, value in given.items():
+            inner = read_overrides(value) if isinstance(value, Mapping) else None
+            flat |= {key: value} if inner is None else {f"{key}.{name}": item for name, item in inner.items()}
+        return flat
+    for text in [given] if isinstance(given, str) else given or ():
+        key, equals, value = text.partition("=")
+        if not equals:
+            raise UserError(f"--set takes KEY=VALUE, as in train.steps=500, but got '{text}'.")
+        flat[key.strip()] = Typed(value.strip())
+    return flat
+
+
+class Layer:
+    """Keys from one place. It remembers which were taken, since a key that nothing takes is a mistake."""
+
+    def __init__(self, values: Mapping[str, Any], origin: str) -> None:
+        self.values, self.origin = values, origin
+        self.offered: set[str] = set()
+
+    def take(self, prefixes: Iterable[str], fields: Iterable[str]) -> Settings:
+        keys = {f"{prefix}.{field}": field for prefix in prefixes for field in fields}
+        self.offered |= keys.keys()
+        return {field: self.values[key] for key, field in keys.items() if key in self.values}
+
+    def check_all_taken(self, hint: str = "") -> None:
+        for key in self.values:
+            if key not in self.offered:
+                # Keys aimed at one plugin are offered only to someone who was aiming.
+                valid = [name for name in self.offered if name.count(".") <= max(key.count("."), 1)] or self.offered
+                alike = [name for name in valid if name.partition(".")[0] == key.partition(".")[0]]
+                advice = nearest(key, alike or valid)
+                raise UserError(f"{self.origin}: nothing here takes the key '{key}'. {advice}{hint}")
+
+
+def resolve(kind: type[O], section: str, name: str, layers: Iterable[Layer], without: Iterable[str] = ()) -> O:
+    """Later layers win, and within a layer `section.name.key` wins over `section.key`."""
+    prefixes = [f"metric.{name}"] if section == "metric" else [section, f"{section}.{name}"]
+    fields = [field for field in kind.model_fields if field not in without]
+    values: Settings = {}
+    origins: dict[str, str] = {}
+    for layer in layers:
+        taken = layer.take(prefixes, fields)
+        if section == "train" and BUDGET & taken.keys():
+            if taken.keys() >= BUDGET:
+                raise UserError(f"{layer.origin}: give train.steps or train.clips, not both.")
+            values = {key: value for key, value in values.items() if key not in BUDGET}
+        values |= taken
+        origins |= dict.fromkeys(taken, layer.origin)
+    for field, value in values.items():
+        if isinstance(value, Typed):
+            is_text = kind.model_fields[field].annotation in (str, str | None, Path, Path | None)
+            values[field] = str(value) if is_text else value.parsed()
+    try:
+        return kind.model_validate(values)
+    except ValidationError as error:
+        first = error.errors()[0]
+        reason = first["msg"].removeprefix("Value error, ")
+        if not first["loc"]:
+            raise UserError(f"{name}: {reason}.") from None
+        field = str(first["loc"][0])
+        shown = json.dumps(values.get(field), default=str)
+        raise UserError(f"{origins.get(field, name)}: {prefixes[0]}.{field} cannot be {shown}. {reason}.") from None
+
+
+def describe(options: Options, section: str) -> tuple[Settings, Settings]:
+    """All of the values, and those that differ from their defaults. A path stands for its file's content."""
+    values = {name: _content(value, f"{section}.{name}") for name, value in options}
+    fields = type(options).model_fields
+    defaults = {
+        name: _plain(fields[name].get_default(call_default_factory=True))
+        for name in values
+        if not fields[name].is_required()
+    }
+    changed = {name: value for name, value in values.items() if name not in defaults or value != defaults[name]}
+    return {f"{section}.{k}": v for k, v in values.items()}, {f"{section}.{k}": v for k, v in changed.items()}
+
+
+def _plain(value: Any) -> Any:
+    return to_jsonable_python(sorted(value) if isinstance(value, set | frozenset) else value)
+
+
+def _content(value: Any, key: str) -> Any:
+    from vpbench.data.fingerprints import content_digests
+
+    if not isinstance(value, Path):
+        return _plain(value)
+    if not value.expanduser().is_file():
+        raise UserError(f"{key}: there is no file {value}.")
+    return f"file-{content_digests([value.expanduser()])[0]}"

@@ -1,0 +1,90 @@
+"""The harness's own `--set` keys: `train.*` and `eval.*`."""
+
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt, field_validator
+
+from vpbench.api import Options
+
+Scale = Literal["quick", "small", "paper"]
+Precision = Literal["float32", "bfloat16", "float16"]
+Beta = Annotated[float, Field(ge=0, lt=1)]
+
+MAX_CLIPS = 1_000_000
+
+SCALES: dict[str, dict[str, Any]] = {
+    "quick": {"train.clips": 4800, "eval.clips": 128},
+    "small": {"train.clips": 48_000, "eval.clips": 256},
+    "paper": {"train.clips": 2_000_000, "train.validations": 50, "train.validation_clips": 128},
+}
+
+
+class Train(Options):
+    clips: NonNegativeInt | None = None
+    """The budget, in training clips. At quick and small it is the same for every model."""
+    steps: NonNegativeInt | None = None
+    """The budget in optimiser steps instead."""
+    batch_size: int = Field(8, ge=1, le=65_536)
+    """Clips in a step, over all processes."""
+    lr: PositiveFloat = 2e-3
+    """AdamW's highest learning rate."""
+    betas: tuple[Beta, Beta] = (0.9, 0.95)
+    """Its betas."""
+    weight_decay: NonNegativeFloat = 0.0
+    """Its weight decay."""
+    schedule: Literal["linear", "cosine", "constant", "one_cycle"] = "linear"
+    """How the learning rate falls after the warm-up."""
+    warmup: float = Field(0.1, ge=0, lt=1)
+    """The share of the steps in which it rises."""
+    clip_norm: NonNegativeFloat = 1.0
+    """The largest gradient norm; 0 does not clip."""
+    average_decay: Beta = 0.0
+    """Above 0, evaluate an exponential average of the weights."""
+    average_every: PositiveInt = 1
+    """Steps between its updates."""
+    init_from: Path | None = None
+    """Weights to start from (safetensors, or a torch state dict). With train.steps=0 they are only evaluated."""
+    select: Literal["last", "best"] = "last"
+    """Evaluate the last weights, or those with the lowest validation MSE."""
+    precision: Literal["auto"] | Precision = "auto"
+    """auto mixes precision where the hardware makes that faster."""
+    validations: NonNegativeInt = 4
+    """How often validation MSE is measured."""
+    validation_clips: int = Field(16, ge=1, le=1024)
+    """On how many clips."""
+    accumulate: PositiveInt = 1
+    """Split each batch into this many passes, to save memory."""
+    checkpoint_activations: bool = False
+    """Recompute a recurrent model's steps in the backward pass, to save memory."""
+    checkpoint_seconds: NonNegativeFloat = 180
+    """Seconds between checkpoints."""
+
+
+HOW_IT_RUNS = {"accumulate", "checkpoint_activations", "checkpoint_seconds"}
+WATCHING = {"validations", "validation_clips"}  # these change the result only under select=best
+
+
+class Scored(Options):
+    """The `eval.*` keys that belong to the protocol."""
+
+    clips: int | None = Field(None, ge=1, le=MAX_CLIPS)
+    """How many clips are scored, or `all`."""
+    overlap: bool = False
+    """Let scored clips share frames."""
+
+    @field_validator("clips", mode="before")
+    @classmethod
+    def _read_all(cls, clips: Any) -> Any:
+        return None if clips == "all" else clips
+
+
+class Predict(Options):
+    """The `eval.*` keys that belong to an entry."""
+
+    samples: int = Field(1, ge=1, le=1000)
+    """Futures that a stochastic model draws for each clip."""
+    batch_size: PositiveInt | None = None
+    """Clips at a time; by default as many as suit the frame size. Scores do not depend on it."""
+    precision: Precision = "float32"
+    """Of the model's predictions. Metrics are never computed in reduced precision."""

@@ -1,0 +1,121 @@
+"""A study: what a TOML file or the flags of `run` ask for."""
+
+import tomllib
+from pathlib import Path
+from typing import Annotated, Any, Literal, get_args
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+
+from vpbench.errors import UserError, nearest
+from vpbench.plan.overrides import read_overrides
+from vpbench.plan.settings import Scale
+from vpbench.records.schema import Conditioning
+
+MAX_BYTES = 1 << 20
+MAX_RUNS = 10_000
+
+
+def listed(value: Any) -> list[Any]:
+    """A flag that repeats, or its one value, or None."""
+    return list(value) if isinstance(value, list | tuple) else [] if value is None else [value]
+
+
+OneOrMany = BeforeValidator(listed)
+Overrides = Annotated[dict[str, Any], BeforeValidator(lambda v: read_overrides(v) if isinstance(v, dict) else v)]
+Seeds = Annotated[int, Field(ge=1, le=MAX_RUNS, strict=True)]
+
+
+class Part(BaseModel):
+    model_config = ConfigDict(extra="forbid", defer_build=True)
+
+
+class ProtocolPart(Part):
+    dataset: Any = "moving_shapes"
+    data_root: Path | None = None
+    seeds: Seeds | None = None
+    set: Overrides = {}
+
+
+class EntryPart(Part):
+    """Lists of models, samplers and conditionings form a grid."""
+
+    name: str | None = Field(None, min_length=1)
+    model: Annotated[list[Any], OneOrMany, Field(min_length=1)]
+    sampler: Annotated[list[Any], OneOrMany] = []
+    conditioning: Annotated[list[Conditioning], OneOrMany] = ["frames"]
+    set: Overrides = {}
+
+
+class ContrastPart(Part):
+    a: str
+    b: str
+
+
+class Study(Part):
+    description: str = ""
+    scale: Scale = "quick"
+    seeds: Seeds = 3
+    split: Literal["test", "val"] = "test"
+    metrics: Annotated[list[Any], OneOrMany] = []
+    primary: str = "mse"
+    baseline: str | None = None
+    control: bool = True
+    unequal_budgets: bool = False
+    set: Overrides = {}
+    protocols: list[ProtocolPart] = Field(default_factory=lambda: [ProtocolPart()], min_length=1)
+    entries: list[EntryPart] = []
+    contrasts: list[ContrastPart] = []
+
+
+def validate(content: dict[str, Any], origin: str | None) -> Study:
+    """`origin` is the file that the content is from; without one, mistakes are worded as flags."""
+    try:
+        return Study.model_validate(content)
+    except ValidationError as error:
+        # A misspelt key also shows as a missing one; the misspelling is the cause.
+        first = min(error.errors(), key=lambda item: item["type"] != "extra_forbidden")
+    names = [part for part in first["loc"] if isinstance(part, str)]
+    key = "".join(f"[{part + 1}]" if isinstance(part, int) else f".{part}" for part in first["loc"]).lstrip(".")
+    where = f"{origin}: {key}" if origin else f"--{names[-1].replace('_', '-')}"
+    if first["type"] == "extra_forbidden":
+        part = Study if len(names) == 1 else get_args(Study.model_fields[names[0]].annotation)[0]
+        raise UserError(f"{where} is not a key. {nearest(names[-1], part.model_fields)}")
+    if first["type"] == "literal_error":
+        choices = first["ctx"]["expected"].split("'")[1::2]
+        raise UserError(f"{where} cannot be '{first['input']}'. {nearest(str(first['input']), choices)}")
+    raise UserError(f"{where}: {first['msg']}.")
+
+
+def read_study(path: Path) -> Study:
+    """Paths in the file are relative to it."""
+    if not path.is_file():
+        raise UserError(f"There is no study file {path}. To name a model, use --model.")
+    if path.stat().st_size > MAX_BYTES:
+        raise UserError(f"{path} is larger than the limit for a study file, 1 MiB.")
+    try:
+        content = tomllib.loads(path.read_text("utf-8-sig"))
+    except UnicodeDecodeError:
+        raise UserError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        raise UserError(f"{path} is not valid TOML: {error}.") from None
+    study = validate(content, str(path))
+
+    def beside(given: Any) -> Path:
+        return path.parent / Path(given).expanduser()
+
+    for protocol in study.protocols:
+        protocol.data_root = protocol.data_root and beside(protocol.data_root)
+        if is_path(protocol.dataset):
+            protocol.dataset = beside(protocol.dataset)
+    for entry in study.entries:
+        entry.model = [str(beside(model)) if ".py:" in str(model) else model for model in entry.model]
+    for overrides in [study.set, *(p.set for p in study.protocols), *(e.set for e in study.entries)]:
+        overrides |= {key: beside(str(value)) for key, value in overrides.items() if key.endswith(".init_from")}
+    return study
+
+
+def is_path(dataset: Any) -> bool:
+    """Whether it can only be a path. A bare word is a plugin's name first, and a path second."""
+    return isinstance(dataset, Path) or (
+        isinstance(dataset, str) and ".py:" not in dataset and any(c in dataset for c in "/\\.~")
+    )
