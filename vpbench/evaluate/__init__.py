@@ -1,0 +1,1 @@
+"""The evaluation loop, and the scoring that it shares with predictions made elsewhere."""

@@ -1,0 +1,53 @@
+"""The few predictions that a run keeps to be looked at."""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+FIRST, LIVELIEST = 3, 3
+LONGEST_SIDE = 160
+
+
+class Gallery:
+    """Keeps the first clips, those in which the truth changes most (the same for every row), and the row's worst."""
+
+    def __init__(self) -> None:
+        self.change: dict[int, float] = {}
+        self.error: dict[int, float] = {}
+        self.videos: dict[int, list[np.ndarray]] = {}
+
+    def add(self, clips: range, context: Tensor, truth: Tensor, pred: Tensor) -> None:
+        for scores, guess in ((self.change, context[:, -1:]), (self.error, pred)):
+            scores |= zip(clips, (guess - truth).square().flatten(1).mean(1).tolist(), strict=True)
+        for clip in set(self._wanted()) & set(clips):
+            self.videos[clip] = [_for_display(video[clip - clips.start]) for video in (context, truth, pred)]
+        self._prune()
+
+    def merge(self, other: "Gallery") -> None:
+        self.change |= other.change
+        self.error |= other.error
+        self.videos |= other.videos
+        self._prune()
+
+    def _wanted(self) -> list[int]:
+        first = [clip for clip in sorted(self.change) if clip < FIRST]
+        liveliest = sorted(self.change.keys() - first, key=lambda clip: (-round(self.change[clip], 6), clip))
+        return [*first, *liveliest[:LIVELIEST], max(self.error, key=self.error.__getitem__)] if self.error else []
+
+    def _prune(self) -> None:
+        wanted = self._wanted()
+        self.change, self.error = ({clip: scores[clip] for clip in wanted} for scores in (self.change, self.error))
+        self.videos = {clip: self.videos[clip] for clip in wanted}
+
+    def arrays(self) -> dict[str, np.ndarray]:
+        """Videos are (clips, T, H, W, C); the last clip is the worst."""
+        clips = self._wanted()
+        stacked = map(np.stack, zip(*(self.videos[clip] for clip in clips), strict=True))
+        return {"clips": np.array(clips)} | dict(zip(("context", "truth", "pred"), stacked, strict=True))
+
+
+def _for_display(video: Tensor) -> np.ndarray:
+    shrink = -(-max(video.shape[-2:]) // LONGEST_SIDE)
+    video = torch.nn.functional.avg_pool2d(video, shrink, ceil_mode=True)
+    video = video if video.shape[1] == 3 else video.mean(1, keepdim=True)
+    return (255 * video).round().byte().movedim(1, -1).cpu().numpy()

@@ -1,0 +1,112 @@
+"""The one evaluation loop."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from vpbench import files
+from vpbench.data.clips import FixedClips
+from vpbench.data.protocol import Protocol
+from vpbench.evaluate.gallery import Gallery
+from vpbench.evaluate.scoring import BATCH_VALUES, Result, Scorer
+from vpbench.machine import rank, world_size
+from vpbench.plan.metrics import MetricPlan
+from vpbench.records.store import DamagedError, read_arrays, write_arrays
+from vpbench.train import team
+from vpbench.train.batches import stack, to_tensor
+from vpbench.train.watch import InterruptedRunError, Watch
+
+MOST_CLIPS = {"cpu": 16, "cuda": 64}
+
+Predict = Callable[[np.ndarray, np.ndarray, Sequence[int], int, int], Tensor]
+"""(contexts, labels, clip numbers, horizon, sample) -> (B, T, C, H, W)"""
+
+
+@dataclass(frozen=True)
+class Evaluated:
+    results: list[Result]
+    labels: np.ndarray
+    gallery: Gallery
+
+
+def default_batch_size(protocol: Protocol, device: torch.device, samples: int = 1) -> int:
+    info = protocol.info
+    values = samples * info.horizon * info.channels * info.height * info.width
+    room = BATCH_VALUES * (1 if device.type == "cpu" else 8)
+    return min(max(room // values, 1), MOST_CLIPS.get(device.type, 16))
+
+
+def _batches(clips: FixedClips, count: int, size: int) -> Iterator[tuple[range, np.ndarray, np.ndarray]]:
+    """This process's share of the first `count` clips. The shares are in order, and no clip is in two."""
+    start, stop = (count * r // world_size() for r in (rank(), rank() + 1))
+    for first in range(start, stop, size):
+        numbers = range(first, min(first + size, stop))
+        yield numbers, *stack([clips.get(i) for i in numbers])
+
+
+def validation_mse(predict: Predict, protocol: Protocol, count: int, size: int, device: torch.device) -> float:
+    known, horizon, count = protocol.info.context, protocol.info.horizon, min(count, len(protocol.validation))
+
+    def errors() -> float:
+        total = 0.0
+        for numbers, videos, labels in _batches(protocol.validation, count, size):
+            error = predict(videos[:, :known], labels, numbers, horizon, 0) - to_tensor(videos[:, known:], device)
+            total += float(error.square().mean()) * len(numbers)
+        return total
+
+    return sum(team.by_all(errors)) / count
+
+
+def evaluate(
+    predict: Predict,
+    protocol: Protocol,
+    metrics: Sequence[MetricPlan],
+    samples: int,
+    size: int,
+    device: torch.device,
+    watch: Watch,
+    data_code: str | None = None,
+) -> Evaluated:
+    info = protocol.info
+    scorer, gallery, labels = Scorer(metrics, device), Gallery(), []
+    kept = {key: files.cache_root() / "features" / f"{info.id}-{key}{data_code or ''}.npz" for key in scorer.features}
+    scorer.true_features = team.by_leader(lambda: _kept_features(kept))
+    new = kept.keys() - scorer.true_features.keys()
+
+    def score_share() -> tuple[dict[tuple[str, str], list[np.ndarray]], list[int], Gallery]:
+        for numbers, videos, classes in _batches(protocol.scored, info.clips, size):
+            if watch.stop.is_set():
+                raise InterruptedRunError
+            contexts = videos[:, : info.context]
+            drawn = torch.stack([predict(contexts, classes, numbers, info.horizon, k) for k in range(samples)])
+            context, truth = to_tensor(contexts, device), to_tensor(videos[:, info.context :], device)
+            scorer.add(drawn, truth, context)
+            gallery.add(numbers, context, truth, drawn[0])
+            labels.extend(classes.tolist())
+            watch.progress("scoring", min(len(labels) * world_size(), info.clips), info.clips)
+        return scorer.parts, labels, gallery
+
+    (parts, labels, gallery), *others = team.by_all(score_share)
+    for more_parts, more_labels, more_pictures in others:
+        for key, arrays in more_parts.items():
+            parts[key] += arrays
+        labels += more_labels
+        gallery.merge(more_pictures)
+    scorer.parts = parts
+    results = scorer.results(samples)
+    for name in new:
+        write_arrays(kept[name], features=scorer.true_features[name])
+    return Evaluated(results, np.array(labels), gallery)
+
+
+def _kept_features(paths: dict[str, Path]) -> dict[str, np.ndarray]:
+    found = {}
+    for key, path in paths.items():
+        with suppress(DamagedError):
+            found[key] = read_arrays(path, "features")[0]
+    return found

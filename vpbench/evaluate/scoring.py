@@ -1,0 +1,127 @@
+"""Running metrics over batches of predictions, whoever made them."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from vpbench.api import FrameMetric, SampleMetric, SetMetric, UserError
+from vpbench.hashing import digest
+from vpbench.plan.metrics import MetricPlan
+from vpbench.records.schema import Score
+
+BATCH_VALUES = 1 << 21  # pixels times channels in a batch, unless one clip has more
+
+AnyMetric = FrameMetric | SampleMetric | SetMetric
+Parts = dict[tuple[str, str], list[np.ndarray]]
+"""What has been computed so far. Every array's first axis is the clip."""
+
+
+@dataclass(frozen=True)
+class Result:
+    score: Score
+    values: np.ndarray | None
+    """(clips, frames), or None for a set metric, whose value is in its score."""
+
+
+def build_metric(plan: MetricPlan) -> AnyMetric:
+    metric = plan.plugin.load()(plan.options)
+    if not isinstance(metric, AnyMetric):
+        raise UserError(f"The target of the metric {plan.name} must subclass FrameMetric, SampleMetric or SetMetric.")
+    return metric.eval()
+
+
+@contextmanager
+def full_precision() -> Iterator[None]:
+    """No gradients, and no TensorFloat-32, which GPUs otherwise use for float32 convolutions."""
+    backends = torch.backends.cudnn.conv, torch.backends.cuda.matmul  # type: ignore[attr-defined]
+    before = [backend.fp32_precision for backend in backends]
+    for backend in backends:
+        backend.fp32_precision = "ieee"
+    try:
+        with torch.no_grad():
+            yield
+    finally:
+        for backend, precision in zip(backends, before, strict=True):
+            backend.fp32_precision = precision
+
+
+class Scorer:
+    def __init__(self, plans: Sequence[MetricPlan], device: torch.device) -> None:
+        self.metrics = [(plan, build_metric(plan).to(device)) for plan in plans]
+        self.features = {_features_key(plan, m): (plan, m) for plan, m in self.metrics if isinstance(m, SetMetric)}
+        self.true_features: dict[str, np.ndarray] = {}
+        """Those that are known already, and so are not computed."""
+        self.parts: Parts = defaultdict(list)
+
+    def add(self, samples: Tensor, truth: Tensor, context: Tensor) -> None:
+        """`samples` is (K, B, T, C, H, W)."""
+        for key, values in self.frame_values(samples, truth, context).items():
+            self.parts[key].append(values)
+        self.add_features(samples, truth, context)
+
+    def frame_values(self, samples: Tensor, truth: Tensor, context: Tensor) -> dict[tuple[str, str], np.ndarray]:
+        found = {}
+        for plan, metric in self.metrics:
+            with full_precision():
+                if isinstance(metric, FrameMetric):
+                    each = [metric.score(sample, truth, context) for sample in samples]
+                else:
+                    each = [metric.score(samples, truth)] if isinstance(metric, SampleMetric) else []
+            if not each:
+                continue
+            values = torch.stack(each).cpu().double().numpy()  # (K, B, T)
+            if values.shape[1:] != truth.shape[:2] or not np.isfinite(values).all():
+                raise UserError(f"The metric {plan.name} must give a finite value for each clip and frame.")
+            found[plan.name, "mean"] = values.mean(0)
+            if len(values) > 1 and (better := plan.plugin.spec.better):
+                best = (np.argmin if better == "lower" else np.argmax)(values.mean(2), 0)
+                found[plan.name, "best"] = values[best, np.arange(len(best))]
+        return found
+
+    def add_features(self, samples: Tensor, truth: Tensor, context: Tensor) -> None:
+        for key, (plan, metric) in self.features.items():
+            front = context if plan.plugin.spec.needs_context else context[:, :0]
+            videos = [*samples, truth] if key not in self.true_features else list(samples)
+            with full_precision():
+                features = [metric.features(torch.cat([front, video], 1)).cpu().numpy() for video in videos]
+            self.parts[key, "pred"].append(np.stack(features[: len(samples)], 1))
+            self.parts[key, "truth"].extend(features[len(samples) :])
+
+    def distances(self) -> list[Result]:
+        for key in self.features.keys() - self.true_features.keys():
+            self.true_features[key] = np.concatenate(self.parts[key, "truth"])
+        results = []
+        for plan, metric in self.metrics:
+            if isinstance(metric, SetMetric):
+                key = _features_key(plan, metric)
+                pred, truth = (
+                    np.concatenate(self.parts[key, "pred"]).astype(float),
+                    self.true_features[key].astype(float),
+                )
+                # One set for each sample, so that n is the same for every model.
+                value = float(np.mean([metric.distance(one, truth) for one in pred.swapaxes(0, 1)]))
+                if not np.isfinite(value):
+                    raise UserError(f"The metric {plan.name} gave a distance that is not finite.")
+                results.append(Result(plan.score().model_copy(update={"value": value}), None))
+        return results
+
+    def results(self, samples: int) -> list[Result]:
+        return self.distances() + [
+            Result(plan.score(best_of), np.concatenate(values))
+            for plan, _ in self.metrics
+            for kind, best_of in (("mean", None), ("best", samples))
+            if (values := self.parts.get((plan.name, kind)))
+        ]
+
+
+def _features_key(plan: MetricPlan, metric: SetMetric) -> str:
+    plugin, spec = plan.plugin, plan.plugin.spec
+    name = metric.shares or spec.name
+    return digest(
+        [plugin.provider, name, spec.revision, plugin.code, spec.needs_context, plan.weights, plan.score().options]
+    )

@@ -1,0 +1,19 @@
+"""Putting an evaluation's results into a run's folder."""
+
+from vpbench.data.protocol import Protocol
+from vpbench.evaluate.loop import Evaluated
+from vpbench.records.schema import Evaluation
+from vpbench.records.store import RunFolder, write_arrays
+
+
+def store(folder: RunFolder, evaluation: Evaluation, protocol: Protocol, evaluated: Evaluated) -> None:
+    """The caller then writes the record, so that it never names a file that is not there."""
+    write_arrays(folder.clips(evaluation), places=protocol.scored.places, labels=evaluated.labels)
+    if not folder.samples(evaluation).exists():
+        write_arrays(folder.samples(evaluation), **evaluated.gallery.arrays())
+    scores = {score.definition: score for score in evaluation.scores}
+    for result in evaluated.results:
+        if result.values is not None:
+            write_arrays(folder.scores(evaluation, result.score), values=result.values.astype("float32"))
+        scores[result.score.definition] = result.score
+    evaluation.scores, evaluation.status, evaluation.error = list(scores.values()), "done", None

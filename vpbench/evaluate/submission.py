@@ -1,0 +1,122 @@
+"""Turning files of predictions into records."""
+
+from collections.abc import Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass
+from pathlib import Path
+from threading import Event
+from typing import Any
+
+import numpy as np
+import torch
+
+from vpbench import console
+from vpbench.data.protocol import Protocol
+from vpbench.data.reading import Footage, Reading, open_footage
+from vpbench.errors import UserError
+from vpbench.evaluate.loop import default_batch_size, evaluate
+from vpbench.evaluate.pairs import PRED_FLAGS
+from vpbench.evaluate.storing import store
+from vpbench.hashing import bytes_digest, digest
+from vpbench.plan.metrics import MetricPlan
+from vpbench.records import identity
+from vpbench.records.schema import Conditioning, Evaluation, Record
+from vpbench.records.store import existing_runs, folder_for
+from vpbench.train.batches import to_tensor
+from vpbench.train.devices import devices
+from vpbench.train.watch import Watch
+
+
+@dataclass(frozen=True)
+class Submission:
+    name: str
+    protocol: Protocol
+    conditioning: Conditioning
+    scale: str
+    stochastic: bool
+
+    def store(
+        self, sources: Sequence[Any], reading: Reading, metrics: list[MetricPlan], out: Path, device: str
+    ) -> None:
+        """Source i is seed i. All are read through and checked before any is stored."""
+        with ExitStack() as stack:
+            footage = [
+                stack.enter_context(open_footage(source, reading, PRED_FLAGS, name="pred")) for source in sources
+            ]
+            digests = [
+                self._check(one, s if isinstance(s, Path) else "pred") for one, s in zip(footage, sources, strict=True)
+            ]
+            if len(set(digests)) < len(digests):
+                raise UserError(
+                    "Two --pred files hold the same predictions, so they are not two seeds. Give each once."
+                )
+            records, existing = (
+                [self._record(seed, content) for seed, content in enumerate(digests)],
+                existing_runs(out),
+            )
+            folders = [
+                existing.get(record.id) or folder_for(out, self.protocol.info.dataset, record) for record in records
+            ]
+            for folder, record in zip(folders, records, strict=True):
+                stack.enter_context(folder.lock())
+                if earlier := folder.read():
+                    if earlier.weights != record.weights:
+                        raise UserError(
+                            f"'{self.name}' was submitted with other predictions. Choose another name, "
+                            f"or delete {folder.path}."
+                        )
+                    record.evaluations = earlier.evaluations
+            for folder, record, one in zip(folders, records, footage, strict=True):
+                evaluation = record.evaluations[0]
+                known = {score.definition for score in evaluation.scores}
+                if missing := [metric for metric in metrics if metric.score().definition not in known]:
+                    store(
+                        folder,
+                        evaluation,
+                        self.protocol,
+                        self._evaluate(one, missing, torch.device(devices(device)[0])),
+                    )
+                    folder.write(record)
+
+    def _check(self, footage: Footage, name: object) -> str:
+        """The digest of the predictions, if they have the protocol's shape."""
+        info, clips = self.protocol.info, []
+        expected = info.clips, info.horizon, info.height, info.width, info.channels
+        for clip in range(footage.clips):
+            video = np.stack(list(footage.frames(clip)))
+            if (shape := (footage.clips, *video.shape)) != expected:
+                raise UserError(
+                    f"{name} holds {shape} as (clips, frames, height, width, channels), but the export asks for "
+                    f"{expected}. If its axes are in another order, give --layout."
+                )
+            clips.append(bytes_digest(video.tobytes()))
+        return digest(clips)
+
+    def _record(self, seed: int, content: str) -> Record:
+        info = self.protocol.info
+        own = {"submitted": self.name, "data": info.id, "conditioning": self.conditioning}
+        return Record(
+            id=identity.run_id(own, seed),
+            seed=seed,
+            model=self.name,
+            sampler=None,
+            conditioning=self.conditioning,
+            scale=self.scale,
+            origin="submitted",
+            stochastic=self.stochastic,
+            identity=own,
+            settings={},
+            status="done",
+            weights=content,
+            evaluations=[Evaluation(id=identity.evaluation_id(info.id, {}), protocol=info, identity={}, settings={})],
+        )
+
+    def _evaluate(self, footage: Footage, metrics: list[MetricPlan], device: torch.device) -> Any:
+        def read(
+            contexts: np.ndarray, labels: np.ndarray, clips: Sequence[int], horizon: int, sample: int
+        ) -> torch.Tensor:
+            return to_tensor(np.array([list(footage.frames(clip)) for clip in clips]), device)
+
+        with console.bars() as bars:
+            size = default_batch_size(self.protocol, device)
+            return evaluate(read, self.protocol, metrics, 1, size, device, Watch(bars.update, Event()))

@@ -1,0 +1,1 @@
+"""Carrying out runs: here, in worker processes, under torchrun, or on Slurm."""

@@ -1,0 +1,12 @@
+"""How an attempt at a run ended."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from vpbench.records.schema import Status
+
+
+@dataclass(frozen=True)
+class Outcome:
+    status: Status | Literal["busy"]
+    message: str = ""

@@ -1,0 +1,118 @@
+"""A study as a Slurm job array, on submitit."""
+
+import re
+import shutil
+import signal
+import sys
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from threading import Event
+from typing import Any
+
+import torch
+from filelock import FileLock
+
+from vpbench import console
+from vpbench.errors import UserError
+from vpbench.launch.execute import execute
+from vpbench.launch.queue import job_of, remember_job, slurm_states
+from vpbench.machine import cores
+from vpbench.plan.runs import Run
+from vpbench.records.schema import Settings
+from vpbench.train.devices import devices
+from vpbench.train.watch import Watch
+
+MOST_REQUEUES = 10_000
+ARRAY_SIZE = 1000  # Slurm's default MaxArraySize is 1001
+
+
+@dataclass
+class Job:
+    run: Run
+    device: str
+
+    def __call__(self) -> None:
+        """Slurm sends SIGUSR2 before the time limit, and SIGTERM when it pre-empts or cancels.
+
+        Either saves a checkpoint at the end of the step. After SIGUSR2 submitit requeues the job. After SIGTERM
+        training goes on, since it is for Slurm to end the job and to say whether it runs again.
+        """
+        stop, out_of_time = Event(), Event()
+
+        def handle(number: int, frame: object) -> None:
+            if number == signal.SIGUSR2:
+                out_of_time.set()
+            stop.set()
+
+        requeue = signal.signal(signal.SIGUSR2, handle)
+        signal.signal(signal.SIGTERM, handle)
+        torch.set_num_threads(cores())
+        with console.bars() as bars:
+            while (
+                outcome := execute(self.run, devices(self.device)[0], Watch(bars.update, stop), wait=True)
+            ).status == "interrupted":
+                stop.clear()
+                if out_of_time.is_set():
+                    signal.signal(signal.SIGUSR2, requeue)
+                    signal.raise_signal(signal.SIGUSR2)
+        if outcome.status != "done":
+            sys.exit(f"{self.run.title}: {outcome.status}. {outcome.message}")
+
+    def checkpoint(self) -> Any:
+        """submitit's name for what to run after a requeue. The state itself is in the run's folder."""
+        from submitit.helpers import DelayedSubmission
+
+        return DelayedSubmission(self)
+
+
+def submit_array(runs: Sequence[Run], out: Path, device: str, jobs: int | None, options: Settings) -> str:
+    try:
+        import submitit
+    except ImportError:
+        raise UserError("--launcher slurm needs submitit: pip install submitit") from None
+    if not (shutil.which("sbatch") and shutil.which("srun")):
+        raise UserError("--launcher slurm needs sbatch and srun, which are not on the PATH.")
+    parameters = _parameters(options, out)
+    executor = submitit.SlurmExecutor(out / ".slurm", max_num_timeout=MOST_REQUEUES)
+    executor.update_parameters(
+        job_name="vpbench", stderr_to_stdout=True, array_parallelism=jobs or ARRAY_SIZE, **parameters
+    )
+    (out / ".slurm").mkdir(parents=True, exist_ok=True)
+    with FileLock(out / ".slurm" / ".lock"):
+        states = slurm_states()
+        missing = [run for run in runs if job_of(run.folder) not in states and not run.folder.busy()]
+        for first in range(0, len(missing), ARRAY_SIZE):
+            some = missing[first : first + ARRAY_SIZE]
+            for run in some:
+                with run.folder.lock():
+                    run.folder.write(run.open())
+            try:
+                submitted = executor.submit_array([Job(run, device) for run in some])
+            except submitit.core.utils.FailedJobError as error:
+                raise UserError(f"Slurm refused the jobs: {str(error).splitlines()[0]} Check --slurm.") from None
+            for run, job in zip(some, submitted, strict=True):
+                remember_job(run.folder, job.job_id)
+    return (
+        f"Submitted {len(missing)} runs; {len(runs) - len(missing)} were queued or running already.\n"
+        f"`vpbench status` shows where they stand. Run this command again for the leaderboard. Logs: {out / '.slurm'}\n"
+    )
+
+
+def _parameters(options: Settings, out: Path) -> dict[str, Any]:
+    """submitit quotes what it puts in the job script, but a line break ends an #SBATCH line, and % is a pattern."""
+    if not str(out).isprintable() or re.search(r"[%\\']", str(out)):
+        raise UserError("With --launcher slurm, the path of --out cannot hold %, \\, ' or a line break.")
+    flags = {key.lstrip("-").replace("-", "_"): str(value) for key, value in options.items()}
+    for key, value in flags.items():
+        if not (re.fullmatch(r"[a-z_]+", key) and value.isprintable()):
+            raise UserError(
+                f"--slurm takes the name of an sbatch option and one line of text, but got {key!r}={value!r}."
+            )
+        if key in ("array", "output", "error", "signal", "nodes", "ntasks", "ntasks_per_node", "wrap"):
+            raise UserError(f"--slurm cannot set {key}: each run is one task of an array that vpbench lays out.")
+    numbers = {"time": flags.pop("time", "1440"), "signal_delay_s": flags.pop("signal_delay_s", "120")}
+    if not all(map(str.isdecimal, numbers.values())):
+        raise UserError("--slurm time is in minutes and signal_delay_s in seconds; give whole numbers.")
+    more = {"requeue": True} | {key: True if value == "true" else value for key, value in flags.items()}
+    return {key: int(value) for key, value in numbers.items()} | {"additional_parameters": more}

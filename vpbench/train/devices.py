@@ -1,0 +1,48 @@
+"""Choosing the device and the precision."""
+
+import platform
+from contextlib import AbstractContextManager
+
+import torch
+
+from vpbench.errors import UserError
+
+CPU_BFLOAT16_PARAMETERS = 5_000_000  # below this, a step's time goes to per-operation overhead, and casts add to it
+
+
+def devices(requested: str) -> list[str]:
+    """The devices that runs are shared out over."""
+    gpus = [f"cuda:{i}" for i in range(torch.cuda.device_count())]
+    mps = ["mps"] if torch.backends.mps.is_available() else []
+    if requested == "auto":
+        return gpus or mps or ["cpu"]
+    chosen = gpus if requested == "cuda" else requested.split(",")
+    if not chosen or not set(chosen) <= {"cpu", *gpus, *mps}:
+        raise UserError(f"--device {requested} is not available. This machine has: {', '.join([*gpus, *mps, 'cpu'])}.")
+    return chosen
+
+
+def training_precision(requested: str, device: torch.device, parameters: int) -> str:
+    if requested != "auto":
+        return requested
+    if device.type == "cuda":
+        major = torch.cuda.get_device_capability(device)[0]
+        return "bfloat16" if major >= 8 else "float16" if major == 7 else "float32"
+    native = device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
+    return "bfloat16" if native and parameters >= CPU_BFLOAT16_PARAMETERS else "float32"
+
+
+def autocast(device: torch.device, precision: str) -> AbstractContextManager[object]:
+    mixed = precision != "float32"
+    return torch.autocast(device.type, getattr(torch, precision) if mixed else None, enabled=mixed)
+
+
+def hardware(device: torch.device) -> str:
+    if device.type == "cuda":
+        return torch.cuda.get_device_name(device)
+    return f"{platform.machine()} {torch.backends.cpu.get_cpu_capability() if device.type == 'cpu' else device.type}"
+
+
+def is_out_of_memory(error: BaseException) -> bool:
+    words = "out of memory", "can't allocate memory"
+    return isinstance(error, torch.OutOfMemoryError | MemoryError) or any(w in str(error) for w in words)

@@ -1,0 +1,58 @@
+"""Making a model, and filling it with weights."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+import torch
+from safetensors.torch import load_file
+from torch import Tensor
+
+from vpbench.api import Model, ModelSpec, Options, RecurrentModel, Task, UserError
+from vpbench.api.weights import read_tensors
+from vpbench.data.clips import TrainingClips
+from vpbench.hashing import file_digest, stream
+from vpbench.registry.installed import Plugin
+from vpbench.train.batches import stack, to_tensor
+from vpbench.train.seeding import seed_globals
+
+FIT_BATCHES, FIT_BATCH_SIZE = 128, 8
+
+
+def new_model(plugin: Plugin[ModelSpec], options: Options, task: Task, seed: int) -> Model:
+    """On the CPU, so that a seed's first weights are the same for every device."""
+    cls = plugin.load()
+    base = RecurrentModel if plugin.spec.recurrent else Model
+    if not (isinstance(cls, type) and issubclass(cls, base)):
+        raise UserError(f"The target of the model {plugin.name} must subclass vpbench.api.{base.__name__}.")
+    seed_globals(torch.device("cpu"), seed, "weights")
+    return cls(task, options)
+
+
+def import_weights(model: Model, path: Path) -> None:
+    try:
+        model.import_weights(read_tensors(path))
+    except RuntimeError as error:
+        cause = " ".join(str(error).split("\n")[1:2]).strip()[:200]
+        raise UserError(
+            f"The weights in {path} do not fit this model. {cause}\n"
+            "Give the sizes that they were trained at: --scale, the model.* keys, data.size and data.colour."
+        ) from None
+
+
+def load_trained(model: Model, path: Path, digest: str | None) -> None:
+    if file_digest(path) != digest:
+        raise UserError(
+            f"{path} is damaged: it is not the file that was scored. Restore it, or delete it and add --retrain."
+        )
+    model.load_state_dict(load_file(path))
+
+
+def fit(model: Model, clips: TrainingClips, device: torch.device) -> None:
+    """Show an untrained model a fixed sample of the training clips."""
+
+    def batches() -> Iterator[Tensor]:
+        for batch in range(FIT_BATCHES):
+            yield to_tensor(stack([clips.draw(stream("fit", batch, i)) for i in range(FIT_BATCH_SIZE)])[0], device)
+
+    with torch.no_grad():
+        model.fit(batches())

@@ -1,0 +1,18 @@
+"""Seeding the global generators that plugins draw from."""
+
+import random
+
+import numpy as np
+import torch
+
+from vpbench.hashing import derive_seed
+
+
+def seed_globals(device: torch.device, *parts: object) -> None:
+    seed = derive_seed(*parts)
+    # Not torch.manual_seed, which walks the stack at each call to queue a seed for every backend that is not in use.
+    torch.default_generator.manual_seed(seed)
+    if device.type != "cpu":
+        torch.get_device_module(device).manual_seed(seed)
+    random.seed(seed)
+    np.random.seed(seed % 2**32)

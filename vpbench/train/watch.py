@@ -1,0 +1,19 @@
+"""How long work talks to whoever started it: progress goes out, and a request to stop comes in."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from threading import Event
+
+
+class InterruptedRunError(KeyboardInterrupt):
+    """Work stopped on request, with what it had done saved."""
+
+
+class DivergedError(Exception):
+    """A loss or a prediction was not finite. The same seed would do it again, so it is not retried."""
+
+
+@dataclass(frozen=True)
+class Watch:
+    progress: Callable[[str, int, int], None]
+    stop: Event
