@@ -1,0 +1,84 @@
+"""data inspect, data prepare and data cache."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+import vpbench
+from vpbench import console
+from vpbench.cli.app import DataRoot, Dataset, Json, Scale, Set, app, group, print_json, print_table
+
+data = group("Look at a dataset, and fill or clear the cache.")
+app.add_typer(data, name="data")
+
+Name = Annotated[str | None, Argument(help="The same as --dataset.")]
+
+
+@data.command()
+def inspect(
+    name: Name = None,
+    dataset: Dataset = "moving_shapes",
+    data_root: DataRoot = None,
+    scale: Scale = "quick",
+    set: Set = None,
+    sheet: Annotated[
+        Path | None, Option(help="Where to write the contact sheet (PNG); by default into the cache.")
+    ] = None,
+    json: Json = False,
+) -> None:
+    """What a dataset holds, what was skipped and why, and a contact sheet."""
+    found = vpbench.inspect(name or dataset, data_root=data_root, scale=scale or "quick", set=set, sheet=sheet)
+    print_json(found) if json else _show(found)
+
+
+@data.command()
+def prepare(
+    name: Name = None,
+    dataset: Dataset = "moving_shapes",
+    data_root: DataRoot = None,
+    scale: Scale = "quick",
+    set: Set = None,
+    download: Annotated[bool, Option("--download", help="First fetch and verify the public files.")] = False,
+) -> None:
+    """Decode a dataset into the cache. It goes on where it was stopped."""
+    _show(vpbench.prepare(name or dataset, data_root=data_root, scale=scale or "quick", set=set, download=download))
+
+
+@data.command()
+def cache(
+    clear: Annotated[bool, Option("--clear", help="Delete what can be made again; downloads stay.")] = False,
+    json: Json = False,
+) -> None:
+    """Where the cache is, and how large."""
+    found = vpbench.cache(clear=clear)
+    if json:
+        print_json(found)
+        return
+    print(found["path"])
+    print_table(
+        [[name, part["files"], console.size(part["bytes"])] for name, part in found["parts"].items()],
+        ["", "files", "size"],
+    )
+
+
+def _show(found: dict[str, Any]) -> None:
+    p = found["protocol"]
+    print(
+        f"{p['dataset']}: {p['width']}×{p['height']}×{p['channels']}, "
+        f"{p['context']} → {p['horizon']} frames, protocol {p['id'][:8]}\n"
+    )
+    counts = "videos", "sources", "frames", "clips"
+    lines = [
+        [split, *("generated" if part[key] is None else part[key] for key in counts)]
+        for split, part in found["splits"].items()
+    ]
+    print_table(lines, ["split", *counts])
+    if found["labels"]:
+        print(
+            "\nLabels: " + ", ".join(f"{name} ({count})" if count else name for name, count in found["labels"].items())
+        )
+    for line in [*p["notes"], *(f"Skipped: {item['reason']}" for item in found["skipped"])]:
+        print(line)
+    if "sheet" in found:
+        print(f"Contact sheet: {found['sheet']}")

@@ -1,0 +1,59 @@
+"""list, describe and plugin."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Exit, Option
+
+import vpbench
+from vpbench.cli.app import DataRoot, Json, app, group, print_json, print_table
+
+plugin = group("Write and check plugins.")
+app.add_typer(plugin, name="plugin")
+
+Kind = Argument(help="model, sampler, dataset or metric.")
+
+
+@app.command("list")
+def list_plugins(kind: Annotated[str | None, Kind] = None, json: Json = False) -> None:
+    """The installed plugins, and why any cannot be used."""
+    found = vpbench.plugins(kind)
+    if json:
+        print_json(found)
+        return
+    lines = [
+        [p["kind"], p["name"], p["provider"], f"BROKEN: {p['error']}" if p["error"] else p["summary"]] for p in found
+    ]
+    print_table(lines, ["kind", "name", "provider", ""])
+
+
+@app.command()
+def describe(name: Annotated[str, Argument(help="A plugin's name, or train or eval.")]) -> None:
+    """A plugin's formula, options and citation."""
+    print(vpbench.describe(name), end="")
+
+
+@plugin.command()
+def new(
+    kind: Annotated[str, Kind],
+    name: str,
+    recurrent: Annotated[bool, Option("--recurrent", help="A model that goes frame by frame.")] = False,
+    folder: Annotated[Path, Option(help="Where to make the package.")] = Path(),
+) -> None:
+    """Write an installable package with a working plugin and its test."""
+    made = vpbench.new_plugin(kind, name, recurrent=recurrent, folder=folder)
+    print(f"Wrote {made}. Next:\n  pip install -e ./{made}\n  vpbench plugin check {name}".replace(".//", "/"))
+
+
+@plugin.command()
+def check(
+    name: Annotated[str, Argument(help="A plugin's name, or path/to/file.py:Class.")], data_root: DataRoot = None
+) -> None:
+    """Run the contract checks on a plugin."""
+    from vpbench.testing import run_checks
+
+    failed = False
+    for result in run_checks(name, data_root=data_root):
+        print(f"{result.status:7} {result.check}{f': {result.message}' if result.message else ''}", flush=True)
+        failed |= result.status == "FAILED"
+    raise Exit(int(failed))

@@ -1,0 +1,70 @@
+"""run and status."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Exit, Option
+
+import vpbench
+from vpbench.cli.app import DataRoot, Device, Json, Metric, Out, Primary, Scale, Set, app, print_json, print_table
+from vpbench.console import say
+from vpbench.machine import rank
+
+Names = list[str] | None
+
+
+@app.command()
+def run(
+    study: Annotated[Path | None, Argument(help="A study file (TOML).")] = None,
+    model: Annotated[Names, Option(help="A model's name, or path/to/file.py:Class. Repeats.")] = None,
+    sampler: Annotated[Names, Option(help="A sampler for the recurrent models. Repeats.")] = None,
+    conditioning: Annotated[Names, Option(help="frames (the default) or frames+label. Repeats.")] = None,
+    dataset: Annotated[
+        Names, Option(help="A dataset's name (moving_shapes), or the path of your footage. Repeats.")
+    ] = None,
+    data_root: DataRoot = None,
+    seeds: Annotated[int | None, Option(help="Run the seeds 0 to N-1 (3).")] = None,
+    metric: Metric = None,
+    scale: Scale = None,
+    split: Annotated[str | None, Option(help="test (the default), or val for tuning.")] = None,
+    primary: Primary = None,
+    control: Annotated[bool | None, Option(help="With a sampler, also run the model under `none`.")] = None,
+    set: Set = None,
+    out: Out = Path("runs"),
+    device: Device = "auto",
+    jobs: Annotated[int | None, Option(help="Runs at a time; by default one for each core or GPU.")] = None,
+    launcher: Annotated[str, Option(help="local or slurm.")] = "local",
+    slurm: Annotated[
+        Names, Option(metavar="KEY=VALUE", help="An sbatch option, such as partition=gpu. Repeats.")
+    ] = None,
+    dry_run: Annotated[bool, Option("--dry-run", help="List what is done and what would run.")] = False,
+    retrain: Annotated[
+        bool, Option("--retrain", help="Train again where weights are missing or a run diverged.")
+    ] = False,
+    reuse_stale: Annotated[bool, Option("--reuse-stale", help="Keep runs whose plugin was edited since.")] = False,
+) -> None:
+    """Train, evaluate and print the leaderboard. Run it again to resume or extend it."""
+    arguments = dict(locals())
+    try:
+        result = vpbench.run(**arguments)
+    except vpbench.RunsFailedError as error:
+        if error.leaderboard and rank() == 0:
+            print(error.leaderboard, end="")
+        raise
+    except KeyboardInterrupt as stop:
+        say(str(stop) or "Stopped. Run the same command again to go on from the last checkpoint.")
+        raise Exit(130) from None
+    if rank() == 0:
+        print(result, end="")
+
+
+@app.command()
+def status(folder: Annotated[Path, Argument()] = Path("runs"), json: Json = False) -> None:
+    """Show which runs are done, running, queued and failed."""
+    runs = vpbench.status(folder)
+    if json:
+        print_json(runs)
+        return
+    print_table([[run["run"], run["status"], run["detail"]] for run in runs], ["run", "status", ""])
+    states = [run["status"] for run in runs]
+    print("\n" + ", ".join(f"{states.count(state)} {state}" for state in sorted({*states})))

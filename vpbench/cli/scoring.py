@@ -1,0 +1,89 @@
+"""score, export, submit and predict: for footage and predictions from elsewhere."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+import vpbench
+from vpbench.cli import app as shared
+from vpbench.cli.app import DataRoot, Dataset, Device, Json, Key, Layout, Metric, Out, Range, Scale, Set, app
+
+
+@app.command()
+def score(
+    pred: Annotated[Path, Option(help="An array file, a video, a folder of frames, or a folder of those.")],
+    truth: Annotated[Path, Option(help="The same for the true frames. Folders are paired by name.")],
+    metric: Metric = None,
+    range: Range = None,
+    layout: Layout = None,
+    key: Key = None,
+    truth_range: Annotated[tuple[float, float] | None, Option(metavar="LO HI", help="If the truth's differs.")] = None,
+    truth_layout: Annotated[str | None, Option(help="If the truth's differs.")] = None,
+    truth_key: Annotated[str | None, Option(help="The array to read from the truth's file.")] = None,
+    context: Annotated[int, Option(help="The truth begins with this many context frames.")] = 0,
+    colour: Annotated[str, Option(help="Convert both to grey or rgb.")] = "keep",
+    set: Set = None,
+    device: Device = "auto",
+    json: Json = False,
+) -> None:
+    """Score predictions that were made elsewhere."""
+    result = vpbench.score(**{name: value for name, value in locals().items() if name != "json"})
+    if json:
+        shared.print_json(result)
+        return
+    print(f"clips: {result['clips']}, frames: {result['frames']}\n")
+    lines = [[name, f"{found['mean']:.6g}", found.get("note", "")] for name, found in result["metrics"].items()]
+    shared.print_table(lines, ["metric", "mean", ""])
+
+
+@app.command()
+def export(
+    out: Annotated[Path, Option(help="The folder to write.")],
+    dataset: Dataset = "moving_shapes",
+    data_root: DataRoot = None,
+    scale: Scale = "quick",
+    split: Annotated[str, Option(help="test or val.")] = "test",
+    conditioning: Annotated[str, Option(help="frames+label also writes the labels.")] = "frames",
+    train_clips: Annotated[int, Option(help="Also write this many training clips.")] = 0,
+    set: Set = None,
+) -> None:
+    """Write a protocol's test contexts, for a model that lives in other code."""
+    print(vpbench.export(**locals()))
+
+
+@app.command()
+def submit(
+    export: Annotated[Path, Argument(help="The folder that `export` wrote.")],
+    name: Annotated[str, Option(help="The row's name.")],
+    pred: Annotated[list[Path], Option(help="An array of predictions. Repeats, one file a seed.")],
+    metric: Metric = None,
+    range: Range = None,
+    layout: Layout = None,
+    key: Key = None,
+    stochastic: Annotated[bool, Option("--stochastic", help="The predictions are random samples.")] = False,
+    data_root: Annotated[Path | None, Option(help="Where the data is now, if it has moved.")] = None,
+    set: Set = None,
+    out: Out = Path("runs"),
+    device: Device = "auto",
+) -> None:
+    """Turn predictions for an export into a self-reported row."""
+    print(vpbench.submit(**locals()), end="")
+
+
+@app.command()
+def predict(
+    run: Annotated[Path, Argument(help="A finished run's folder.")],
+    input: Annotated[Path, Argument(help="A video, a folder of frames or an array. Its last frames are the context.")],
+    output: Annotated[Path, Option(help="A file that ends in .mp4, .gif or .npy.")],
+    horizon: Annotated[int | None, Option(help="Frames to predict; by default as in training.")] = None,
+    skip: Annotated[int, Option(help="Leave out this many of the nearest frames.")] = 0,
+    label: Annotated[str | None, Option(help="The class, for a run under frames+label.")] = None,
+    seed: Annotated[int, Option(help="For a stochastic model's noise.")] = 0,
+    model: Annotated[str | None, Option(help="path/to/file.py:Class, for a model that is not installed.")] = None,
+    set: Set = None,
+    device: Device = "auto",
+) -> None:
+    """Continue your own video with a trained run."""
+    vpbench.predict(**locals())
+    print(output)

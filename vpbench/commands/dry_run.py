@@ -1,0 +1,82 @@
+"""`run --dry-run`: what is done, what would run, and about how long it would take. It writes and downloads nothing."""
+
+from collections import Counter
+from collections.abc import Iterator
+
+from tabulate import tabulate
+
+from vpbench import console
+from vpbench.api import Task, UserError
+from vpbench.data.cache import NotPreparedError
+from vpbench.plan.datasets import MissingDataError
+from vpbench.plan.entries import Entry
+from vpbench.plan.grid import Block
+from vpbench.plan.runs import Planner
+from vpbench.plan.study import Study
+from vpbench.tables.markup import printable
+
+
+def preview(blocks: list[Block], planner: Planner, study: Study, origin: str, device: str, jobs: int | None) -> str:
+    from vpbench.launch.estimate import Estimator
+
+    estimator, lines, seconds = Estimator(device, jobs, study.scale), [], 0.0
+    remarks: list[str] = []
+    for block in blocks:
+        for entry, task, clips, steps in _states(block, planner, study, origin, remarks):
+            left = Counter(steps)
+            cost = (
+                estimator.seconds(entry, task, clips, left["train"] + left["restart"], left["score"]) if task else None
+            )
+            seconds += cost or 0
+            said = ", ".join(f"{count} {WORDS[step]}" for step, count in sorted(left.items()))
+            lines.append([block.data.plugin.name, entry.title, said, console.duration(cost) if cost else ""])
+    table = tabulate(
+        [list(map(printable, line)) for line in lines], ["dataset", "entry", "runs", "time"], disable_numparse=True
+    )
+    total = (
+        f"In all about {console.duration(seconds / estimator.jobs)} on this machine, "
+        f"{estimator.jobs} at a time (an estimate)."
+    )
+    return "\n".join([table, "", *dict.fromkeys(remarks), total if seconds else "There is nothing to time."]) + "\n"
+
+
+WORDS = {"train": "to run", "restart": "to run again", "score": "to score", "done": "done", "diverged": "diverged"}
+
+
+def _states(
+    block: Block, planner: Planner, study: Study, origin: str, remarks: list[str]
+) -> Iterator[tuple[Entry, Task | None, int, list[str]]]:
+    """Each entry, with what its seeds still need."""
+    absent = [weights for metric in block.metrics for weights in metric.plugin.spec.weights if not weights.present()]
+    remarks += [
+        f"Would download {weights.file} from {weights.url}; the scores that need it are not counted."
+        for weights in absent
+    ]
+    block.metrics = [metric for metric in block.metrics if not set(metric.plugin.spec.weights) & set(absent)]
+    try:
+        protocol = block.data.protocol(block.data.dataset(decode=False), study.split)
+    except (MissingDataError, NotPreparedError) as error:
+        remarks.append(f"{block.data.plugin.name}: {error}")
+        options = block.data.options
+        for entry in {repr(entry): entry for entry in block.entries}.values():
+            classes = 2 * (entry.conditioning == "frames+label")
+            channels = 1 if options.colour == "grey" else 3
+            task = options.size and Task(channels, *options.size, options.context, options.horizon, classes)
+            yield entry, task, block.data.scored.clips or 0, ["train"] * (1 if entry.runs_once else block.seeds)
+        return
+    primary = study.primary if any(metric.name == study.primary for metric in block.metrics) else "mse"
+    planner.add(block, protocol, study.model_copy(update={"primary": primary}), origin)
+    trainings = set()
+    for entry in block.entries:
+        steps = []
+        for run in planner.runs.values():
+            if any(scoring.entry is entry for scoring in run.scorings):
+                try:
+                    step: str = run.next_step()
+                except UserError as error:
+                    remarks.append(str(error))
+                    step = "restart"
+                steps.append("score" if step in ("train", "restart") and run.blank.id in trainings else step)
+                trainings.add(run.blank.id)
+        if steps:
+            yield entry, protocol.task(entry.conditioning), protocol.info.clips, steps

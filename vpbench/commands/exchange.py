@@ -1,0 +1,177 @@
+"""`export` and `submit`: ranking a model that lives in other code."""
+
+import json
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+from pydantic import BaseModel, ValidationError
+
+from vpbench import files
+from vpbench.api import UserError
+from vpbench.commands.run import run
+from vpbench.data.clips import Clip, FixedClips
+from vpbench.data.protocol import Protocol
+from vpbench.data.shaping import as_float
+from vpbench.errors import choose
+from vpbench.hashing import stream
+from vpbench.plan.datasets import OWN, plan_one
+from vpbench.plan.entries import check_labels
+from vpbench.plan.grid import TRIVIAL
+from vpbench.plan.metrics import applicable, plan_for_files
+from vpbench.plan.overrides import Keys, read_overrides
+from vpbench.plan.study import listed
+from vpbench.records.schema import SCHEMA_VERSION, Conditioning
+from vpbench.tables.leaderboard import Leaderboard
+
+MANIFEST = "protocol.json"
+WRITTEN = "context.npy", "labels.npy", "train.npy", "train_labels.npy"
+
+
+class Manifest(BaseModel):
+    """What `submit` needs to rebuild the protocol."""
+
+    schema_version: int = SCHEMA_VERSION
+    id: str
+    conditioning: Conditioning
+    split: Literal["val", "test"]
+    prediction_shape: list[int]
+    classes: list[str]
+    dataset: str
+    data_root: str | None
+    own_footage: bool
+    scale: str
+    set: dict[str, Any]
+
+
+def export(
+    out: str | Path,
+    *,
+    dataset: Any = "moving_shapes",
+    data_root: str | Path | None = None,
+    scale: str = "quick",
+    split: Literal["val", "test"] = "test",
+    conditioning: Conditioning = "frames",
+    train_clips: int = 0,
+    set: Keys = None,
+) -> Path:
+    """Write `context.npy` (N, T, H, W, C) and `protocol.json`; labels and training clips on request."""
+    out, labelled = Path(out).expanduser(), choose("conditioning", conditioning, ("frames", "frames+label")) != "frames"
+    plan = plan_one(dataset, data_root, scale, set)
+    if not (out / MANIFEST).exists() and (taken := next((out / n for n in WRITTEN if (out / n).exists()), None)):
+        raise UserError(f"{taken} is in the way, and is not from an export. Choose another --out.")
+    protocol = plan.protocol(plan.dataset(), choose("split", split, ("test", "val")))
+    info = protocol.info
+    check_labels(conditioning, protocol.task(conditioning), info.dataset)
+    _check_no_future(protocol.scored)
+    manifest = Manifest(
+        id=info.id,
+        conditioning=conditioning,
+        split=split,
+        prediction_shape=[info.clips, info.horizon, info.height, info.width, info.channels],
+        classes=info.classes if labelled else [],
+        dataset=dataset if isinstance(dataset, str) and plan.plugin.provider != OWN else info.dataset,
+        data_root=plan.root and str(plan.root),
+        own_footage=plan.plugin.provider == OWN,
+        scale=scale,
+        set={"data": plan.options.model_dump(mode="json"), "eval": plan.scored.model_dump(mode="json")},
+    )
+    for name in WRITTEN:
+        (out / name).unlink(missing_ok=True)
+    files.write(out / MANIFEST, manifest.model_dump_json(indent=1) + "\n")
+    contexts = ((video[: info.context], label) for video, label in map(protocol.scored.get, range(info.clips)))
+    _write_clips(out / "context.npy", out / "labels.npy" if labelled else None, contexts, info.clips, protocol)
+    if train_clips > 0:
+        drawn = (protocol.train.draw(stream(0, "clip", i)) for i in range(train_clips))
+        _write_clips(out / "train.npy", out / "train_labels.npy" if labelled else None, drawn, train_clips, protocol)
+    return out
+
+
+def _check_no_future(clips: FixedClips) -> None:
+    places = clips.places[np.lexsort((clips.places[:, 2], clips.places[:, 1]))]
+    if ((places[1:, 1] == places[:-1, 1]) & (places[1:, 2] < places[:-1, 3])).any():
+        raise UserError(
+            "This protocol's clips overlap, so one clip's context would give away another's future. "
+            "Use --set eval.overlap=false, here and for the rows to compare with."
+        )
+
+
+def _write_clips(path: Path, label_path: Path | None, clips: Iterable[Clip], count: int, protocol: Protocol) -> None:
+    labels: list[int] = []
+    with files.atomic(path) as scratch, scratch.open("wb") as file:
+        for video, label in clips:
+            video = video if protocol.eight_bit else as_float(video)
+            if not labels:
+                header = {"descr": video.dtype.str, "fortran_order": False, "shape": (count, *video.shape)}
+                np.lib.format.write_array_header_1_0(file, header)
+            file.write(video.tobytes())
+            labels.append(label)
+    if label_path:
+        np.save(label_path, labels)
+
+
+def submit(
+    export: str | Path,
+    *,
+    name: str,
+    pred: Any,
+    metric: Any = None,
+    range: tuple[float, float] | None = None,
+    layout: str | None = None,
+    key: str | None = None,
+    stochastic: bool = False,
+    data_root: str | Path | None = None,
+    set: Keys = None,
+    out: str | Path = "runs",
+    device: str = "auto",
+) -> Leaderboard | str:
+    """Score predictions for an export (a path, array or tensor; a list for several seeds) and rank them."""
+    from vpbench.data.reading import Reading
+    from vpbench.evaluate.submission import Submission
+
+    if not name.strip():
+        raise UserError("--name cannot be empty.")
+    manifest = _read_manifest(Path(export).expanduser() / MANIFEST)
+    root = data_root or manifest.data_root
+    dataset, root = (Path(str(root)), None) if manifest.own_footage else (manifest.dataset, root)
+    plan = plan_one(dataset, root, manifest.scale, manifest.set)
+    protocol = plan.protocol(plan.dataset(), manifest.split)
+    if protocol.info.id != manifest.id:
+        raise UserError(f"The data is no longer what {export} was made from. Export again, and predict for that.")
+    metrics, _ = applicable(plan_for_files(listed(metric), set), protocol.task(), protocol.info.clips)
+    reading = Reading(
+        layout=layout or "NTHWC", keys=(key,) if key else (), range=range, clip_any=True, layout_is_hint=not layout
+    )
+    sources: Sequence[Any] = [Path(one).expanduser() if isinstance(one, str | Path) else one for one in listed(pred)]
+    Submission(name, protocol, manifest.conditioning, manifest.scale, stochastic).store(
+        sources, reading, metrics, Path(out).expanduser(), device
+    )
+    return run(
+        model=TRIVIAL[0],
+        conditioning=manifest.conditioning,
+        dataset=dataset,
+        data_root=root,
+        scale=manifest.scale,
+        split=manifest.split,
+        metric=metric,
+        set=read_overrides(manifest.set) | read_overrides(set),
+        out=out,
+        device=device,
+    )
+
+
+def _read_manifest(path: Path) -> Manifest:
+    try:
+        manifest = Manifest.model_validate(json.loads(path.read_bytes()))
+    except FileNotFoundError:
+        raise UserError(f"There is no {path}. Give the folder that `vpbench export` wrote.") from None
+    except (ValueError, ValidationError):
+        raise UserError(f"{path} is damaged. Export again.") from None
+    if manifest.schema_version > SCHEMA_VERSION:
+        raise UserError(f"{path} was written by a later vpbench. Upgrade vpbench.")
+    if ".py" in manifest.dataset and not manifest.own_footage:
+        raise UserError(
+            f"{path} names a file of code as its dataset, which is never run. Install that dataset as a plugin."
+        )
+    return manifest

@@ -1,0 +1,73 @@
+"""The difference between two rows: a term for the seeds and one for the test set, with Satterthwaite's freedom."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import stdtr
+
+from vpbench.stats.clusters import Clusters, variance_of_mean
+from vpbench.stats.intervals import ALPHA, t_quantile
+
+POWER = 0.8
+SEED_COUNTS = 3, 4, 5, 6, 8, 10, 12, 15, 20, 30, 50, 100
+
+Term = tuple[float, int]  # a variance of the mean, and its degrees of freedom
+
+
+@dataclass(frozen=True)
+class Difference:
+    mean: float
+    seed_terms: tuple[Term, ...]
+    test_terms: tuple[Term, ...]
+
+    @property
+    def half_width(self) -> float:
+        error, df = _combine(self.seed_terms + self.test_terms)
+        return t_quantile(df) * error
+
+    @property
+    def p(self) -> float:
+        error, df = _combine(self.seed_terms + self.test_terms)
+        return float(2 * stdtr(df, -abs(self.mean) / error)) if error else float(self.mean == 0)
+
+    def seeds_needed(self) -> int | None:
+        """About how many seeds a new study needs to resolve a gap of this size four times in five."""
+        for seeds in SEED_COUNTS:
+            scaled = tuple((variance * (df + 1) / seeds, seeds - 1) for variance, df in self.seed_terms)
+            error, freedom = _combine(scaled + self.test_terms)
+            if abs(self.mean) > (t_quantile(freedom) + t_quantile(freedom, POWER)) * error:
+                return seeds
+        return None
+
+
+def _combine(terms: tuple[Term, ...]) -> tuple[float, float]:
+    total = sum(variance for variance, _ in terms)
+    if total == 0:
+        return 0.0, 1.0
+    return math.sqrt(total), 1 / sum((variance / total) ** 2 / df for variance, df in terms)
+
+
+def difference(a: np.ndarray, b: np.ndarray, *, paired: bool, clustering: Clusters | None) -> Difference:
+    """a minus b, from scores (seeds, clips). A row of one seed counts as one that no seed can change.
+
+    `paired` rows share their first weights and batches seed for seed. A set metric has one column and no clustering.
+    """
+    means = [a.mean(1) - b.mean(1)] if paired else [a.mean(1), b.mean(1)]
+    seed_terms = tuple((float(m.var(ddof=1)) / len(m), len(m) - 1) for m in means if len(m) > 1)
+    per_clip = a.mean(0) - b.mean(0)
+    test_terms = ((variance_of_mean(per_clip, clustering), clustering.count - 1),) if clustering else ()
+    return Difference(float(per_clip.mean()), seed_terms, test_terms)
+
+
+def holm(p_values: Sequence[float]) -> list[float]:
+    """Adjusted so that the chance of any false claim among them is at most their level."""
+    order = np.argsort(p_values, kind="stable")
+    adjusted = np.empty(len(order))
+    adjusted[order] = np.maximum.accumulate(np.take(p_values, order) * np.arange(len(order), 0, -1))
+    return adjusted.clip(max=1).tolist()
+
+
+def resolved(p: float) -> bool:
+    return p < ALPHA

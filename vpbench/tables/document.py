@@ -1,0 +1,168 @@
+"""A leaderboard as headings, sentences and grids of plain text, which each format then escapes in its own way."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from vpbench.errors import UserError
+from vpbench.records.schema import Score
+from vpbench.stats.intervals import Estimate, estimate
+from vpbench.tables import notes
+from vpbench.tables.board import Board
+from vpbench.tables.rows import Cell, Row, Table
+from vpbench.tables.verdicts import Contrast
+
+ARROWS = {"lower": " ↓", "higher": " ↑", None: ""}
+UNFINISHED = "queued", "running", "interrupted"
+NOTHING = "–"
+
+
+@dataclass(frozen=True)
+class Text:
+    text: str
+    value: float | None = None
+    """What it sorts by, if it is a number."""
+    bold: bool = False
+
+
+@dataclass
+class Grid:
+    title: str
+    headings: list[str]
+    lines: list[list[Text]]
+    caption: str = ""
+    remarks: list[str] = field(default_factory=list)
+
+
+@dataclass
+class Section:
+    title: str
+    grids: list[Grid]
+    table: Table | None = None
+
+
+def sections(board: Board, by: Sequence[str] = (), spread: str = "ci") -> list[Section]:
+    if "class" in by and not any(table.protocol.classes for table in board.tables):
+        raise UserError("--by class needs a dataset with labels.")
+    found = []
+    for table in board.tables:
+        own = [contrast for contrast in board.contrasts if contrast.table is table]
+        grids = [_ranking(table, board.unresolved.get(table.slug, set()), spread)]
+        grids += [grid for kind in by if (grid := _breakdown(table, kind, spread))]
+        if against := [contrast for contrast in own if contrast.kind == "baseline"]:
+            grids.append(_verdicts("Verdicts", against))
+        split = ", validation" if table.protocol.split == "val" else ""
+        found.append(Section(f"{table.protocol.dataset}, {table.conditioning}{split}", grids, table))
+        if worth := [contrast for contrast in own if contrast.kind == "conditioning"]:
+            found.append(Section(f"{table.protocol.dataset}: what the label is worth", [_verdicts("", worth)]))
+    return found
+
+
+def with_spread(mean: float, spread: float | None, sign: str = "") -> str:
+    """Two digits of the spread, and as many decimals of the mean. Without a spread, four digits."""
+    if not spread:
+        decimals = max(3 - math.floor(math.log10(abs(mean))), 0) if mean else 0
+        return f"{mean:{sign}.{min(decimals, 12)}f}" + ("" if spread is None else " ± 0")
+    decimals = min(max(1 - math.floor(math.log10(float(f"{spread:.1e}"))), 0), 12)
+    return f"{mean:{sign}.{decimals}f} ± {spread:.{decimals}f}"
+
+
+def _number(found: Estimate, spread: str, bold: bool = False, mark: str = "") -> Text:
+    return Text(with_spread(found.mean, found.std if spread == "std" else found.half_width) + mark, found.mean, bold)
+
+
+def _count(value: float | None) -> Text:
+    if not value:
+        return Text(NOTHING)
+    unit, suffix = (1e6, "M") if value >= 999_500 else (1e3, "k") if value >= 10_000 else (1, "")
+    return Text(f"{float(f'{value / unit:.3g}'):g}{suffix}", value)
+
+
+def _seeds(row: Row) -> Text:
+    done = len(row.seeds("done"))
+    lost = {"failed": row.seeds("failed"), "diverged": row.seeds("diverged"), "unfinished": row.seeds(*UNFINISHED)}
+    said = ", ".join(f"{len(seeds)} {word}" for word, seeds in lost.items() if seeds)
+    return Text(f"{done} (+{said})" if said else str(done), done)
+
+
+def _heading(name: str, score: Score, clips: int) -> str:
+    return name + ARROWS[score.better] + (" ‡" if clips < score.reliable_clips else "")
+
+
+def _ranking(table: Table, unresolved: set[str], spread: str) -> Grid:
+    lines = [[Text(row.name), _seeds(row)] for row in table.rows]
+    for heading, score in table.columns.items():
+        cells = [table.cell(row, heading) for row in table.rows]
+        means = [cell.estimate.mean for cell in cells if cell]
+        best = {"lower": min(means), "higher": max(means), None: None}[score.better]
+        for line, row, cell in zip(lines, table.rows, cells, strict=True):
+            if cell is None:
+                line.append(Text(NOTHING))
+                continue
+            mark = " †" if heading == table.primary and row.key in unresolved else ""
+            mark += f" (n={len(cell.seeds)})" if cell.seeds != row.seeds("done") else ""
+            line.append(_number(cell.estimate, spread, cell.estimate.mean == best, mark))
+    for line, row in zip(lines, table.rows, strict=True):
+        line += map(_count, (row.record.parameters, row.record.training_clips, row.first.evaluation.gflop))
+    metrics = [_heading(name, score, table.protocol.clips) for name, score in table.columns.items()]
+    headings = ["row", "seeds", *metrics, "parameters", "clips seen", "GFLOP"]
+    return Grid("", headings, lines, notes.caption(table, spread), list(notes.remarks(table, bool(unresolved))))
+
+
+def by_class(table: Table, cell: Cell) -> dict[str, Estimate]:
+    if table.labels is None or not cell.per_frame:
+        return {}
+    scores, members = (
+        np.stack(cell.per_clip),
+        {name: table.labels == i for i, name in enumerate(table.protocol.classes)},
+    )
+    return {name: estimate(scores[:, clips].mean(1)) for name, clips in members.items() if clips.any()}
+
+
+def by_frame(cell: Cell) -> dict[str, Estimate]:
+    return {f"+{i}": estimate(values) for i, values in enumerate(zip(*cell.per_frame, strict=True), 1)}
+
+
+def _breakdown(table: Table, kind: str, spread: str) -> Grid | None:
+    cells = [(row, cell) for row in table.rows if (cell := table.cell(row, table.primary))]
+    parts = [by_class(table, cell) if kind == "class" else by_frame(cell) for _, cell in cells]
+    if not (parts and parts[0]):
+        return None
+    lines = [[Text(key), *(_number(part[key], spread) for part in parts)] for key in parts[0]]
+    return Grid(f"{table.primary} by {kind}", [kind, *(row.name for row, _ in cells)], lines)
+
+
+def _verdicts(title: str, contrasts: list[Contrast]) -> Grid:
+    labelled, lines = contrasts[0].kind == "conditioning", []
+    for contrast in contrasts:
+        test, said = contrast.test, list(contrast.notes)
+        if test and not contrast.planned:
+            said.insert(0, "exploratory")
+        if (
+            test
+            and contrast.verdict == "unresolved"
+            and test.seed_terms
+            and not any("diverged" in note for note in said)
+        ):
+            seeds = test.seeds_needed()
+            said.append(f"a new study needs about {seeds} seeds" if seeds else "more seeds alone would not resolve it")
+        lines.append(
+            [
+                Text(contrast.a.name),
+                *([] if labelled else [Text(contrast.b.name)]),
+                Text(with_spread(contrast.gap, test.half_width if test else None, "+"), contrast.gap),
+                Text(NOTHING)
+                if contrast.p is None
+                else Text(f"{contrast.p:.2g}" if contrast.p >= 1e-4 else "<0.0001", contrast.p),
+                Text(contrast.verdict or "no verdict", bold=contrast.verdict in ("better", "worse")),
+                Text("; ".join(said)),
+            ]
+        )
+    metric = contrasts[0].table.primary
+    headings = ["row", *([] if labelled else ["against"]), f"difference in {metric}", "p", "verdict", "notes"]
+    what = "With the label minus without" if labelled else "The row minus its baseline"
+    return Grid(
+        title, headings, lines, f"{what}, ± half the 95% interval over seeds and test clips. p has Holm's correction."
+    )

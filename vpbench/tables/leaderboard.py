@@ -1,0 +1,86 @@
+"""What `vpbench.run` and `vpbench.leaderboard` return."""
+
+import json
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from vpbench import files
+from vpbench.errors import choose
+from vpbench.tables import data_formats, markup
+from vpbench.tables.board import Board
+from vpbench.tables.document import sections
+
+FORMATS = "markdown", "latex", "csv", "json", "text"
+FIGURES = "figures"
+BEGIN, END = "<!-- vpbench: generated from the records; do not edit -->\n", "<!-- vpbench: end -->\n"
+
+
+@dataclass
+class Leaderboard:
+    board: Board
+    by: Sequence[str] = ()
+    spread: str = "ci"
+
+    def to_dict(self) -> dict[str, Any]:
+        return data_formats.as_dict(self.board)
+
+    def render(self, format: str = "markdown", beside: Path | None = None) -> str:
+        """Markdown shows the figures that are in `beside`/figures."""
+        choose("format", format, FORMATS)
+        if format == "json":
+            return json.dumps(self.to_dict(), indent=1) + "\n"
+        if format == "csv":
+            return data_formats.as_csv(self.board, tuple(self.by))
+        parts = sections(self.board, self.by, self.spread)
+        if format == "markdown":
+            return markup.markdown(parts, self.board.descriptions, self._figures_in(beside) if beside else {})
+        return markup.latex(parts) if format == "latex" else markup.terminal(parts)
+
+    def file_text(self, path: Path, format: str) -> str:
+        """What `path` should hold. In a README, or where its markers are, only the part between them is ours."""
+        text = self.render(format, path.parent)
+        old = path.read_text("utf-8") if format == "markdown" and path.is_file() else ""
+        if BEGIN not in old and path.name != "README.md":
+            return text
+        before, _, rest = old.partition(BEGIN)
+        return f"{before.rstrip()}\n\n{BEGIN}\n{text}\n{END}{rest.partition(END)[2]}".lstrip()
+
+    def write_figures(self, beside: Path, kind: str | None) -> None:
+        """The strips of predictions; with `kind` (svg, png or pdf) also the plots, errors and animations."""
+        from vpbench.tables import pictures
+
+        for table in self.board.tables:
+            made = {}
+            if rows := pictures.samples(table):
+                made["predictions.png"] = pictures.strip(rows, clips=3)
+            if kind:
+                from vpbench.tables.figures import figures
+
+                made |= {f"{name}.{kind}": content for name, content in figures(table, kind)}
+            if kind and rows:
+                made |= {"errors.png": pictures.strip(rows, 1, errors=True), "animation.gif": pictures.animation(rows)}
+            for name, content in made.items():
+                files.write(beside / FIGURES / f"{table.slug}-{name}", content)
+
+    def _figures_in(self, beside: Path) -> dict[str, list[str]]:
+        present = sorted(path.name for path in (beside / FIGURES).glob("*"))
+        return {
+            table.slug: [
+                f"{FIGURES}/{name}"
+                for kind in ("predictions", "horizon", "epsilon", "training", "cost", "errors", "animation")
+                for name in present
+                if re.fullmatch(rf"{re.escape(table.slug)}-{kind}\.(png|svg|gif)", name)
+            ]
+            for table in self.board.tables
+        }
+
+    def __str__(self) -> str:
+        return self.render("text")
+
+    __repr__ = __str__
+
+    def _repr_markdown_(self) -> str:
+        return self.render()

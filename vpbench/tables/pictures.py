@@ -1,0 +1,124 @@
+"""Predicted frames beside the truth: strips, and the frames of animations."""
+
+import io
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+
+import numpy as np
+from PIL import Image, ImageDraw, ImageFont
+
+from vpbench.records.store import DamagedError, read_arrays
+from vpbench.tables.markup import printable
+from vpbench.tables.rows import Table
+
+MOST_ROWS = 10
+MOST_CONTEXT, MOST_FUTURE = 4, 12  # frames in a strip
+TILE, GAP = 64, 2
+
+
+@dataclass(frozen=True)
+class Samples:
+    """A row's kept clips, as RGB videos (clips, T, H, W, 3). The last clip is its worst; the others are every row's."""
+
+    name: str
+    clips: np.ndarray
+    context: np.ndarray
+    truth: np.ndarray
+    pred: np.ndarray
+
+    def error(self, i: int) -> np.ndarray:
+        """Red where the prediction is too bright, and blue where it is too dark."""
+        gap = (self.pred[i].astype(float) - self.truth[i]).mean(-1)
+        return (255 - np.stack([(-gap).clip(0), np.abs(gap), gap.clip(0)], -1)).astype(np.uint8)
+
+
+def samples(table: Table) -> list[Samples]:
+    """Of the best rows' first seeds."""
+    found: list[Samples] = []
+    for row in table.rows:
+        with suppress(DamagedError):
+            clips, *videos = read_arrays(
+                row.first.folder.samples(row.first.evaluation), "clips", "context", "truth", "pred"
+            )
+            found.append(Samples(row.name, clips, *map(enlarged, videos)))
+        if len(found) == MOST_ROWS:
+            break
+    return found
+
+
+def enlarged(videos: np.ndarray) -> np.ndarray:
+    zoom = max(TILE // max(videos.shape[-3:-1]), 1)
+    return videos.repeat(zoom, -3).repeat(zoom, -2).repeat(3 // videos.shape[-1], -1)
+
+
+def sheet(lines: Sequence[tuple[str, Sequence[np.ndarray | None]]]) -> Image.Image:
+    """Labelled lines of RGB frames. A line with no frames is a space."""
+    height, width = next(frame.shape[:2] for _, frames in lines for frame in frames if frame is not None)
+    font = ImageFont.load_default(13)
+    labels = [printable(label)[:48] for label, _ in lines]
+    left = int(max(font.getlength(label) for label in labels)) + 16
+    tops = np.cumsum([0] + [max(height, 16) + GAP if len(frames) else 12 for _, frames in lines]).tolist()
+    image = Image.new("RGB", (left + max(len(frames) for _, frames in lines) * (width + GAP), tops[-1]), "white")
+    draw = ImageDraw.Draw(image)
+    for label, (_, frames), top in zip(labels, lines, tops, strict=False):
+        draw.text((left - 8, top + max(height, 16) / 2), label, "black", font, anchor="rm")
+        for i, frame in enumerate(frames):
+            if frame is not None:
+                image.paste(Image.fromarray(frame), (left + i * (width + GAP), top))
+    return image
+
+
+def strip(rows: Sequence[Samples], clips: int, *, errors: bool = False) -> bytes:
+    """A PNG: for each clip the context and truth, and each row's prediction below."""
+    lines: list[tuple[str, Sequence[np.ndarray | None]]] = []
+    horizon = rows[0].truth.shape[1]
+    shown = np.unique(np.linspace(0, horizon - 1, min(horizon, MOST_FUTURE)).round().astype(int))
+    for i in range(min(clips, len(rows[0].clips) - 1)):
+        context = list(rows[0].context[i, -MOST_CONTEXT:])
+        lines.append((f"clip {rows[0].clips[i]}: context, truth", [*context, *rows[0].truth[i, shown]]))
+        for row in rows:
+            lines.append((row.name, [*[None] * len(context), *row.pred[i, shown]]))
+            lines += [("error", [*[None] * len(context), *row.error(i)[shown]])] if errors else []
+        lines.append(("", []))
+    return encode(sheet(lines[:-1]), "PNG")
+
+
+def side_by_side(rows: Sequence[Samples], i: int) -> np.ndarray:
+    """A video of clip `i`: the truth and then each row, with its error below. All begin with the context."""
+    context = rows[0].context[i]
+    blank = np.full_like(np.concatenate([context, rows[0].truth[i]]), 255)
+    top = [np.concatenate([context, video]) for video in (rows[0].truth[i], *(row.pred[i] for row in rows))]
+    below = [blank, *(np.concatenate([blank[: len(context)], row.error(i)]) for row in rows)]
+    padding = ((0, 0), (GAP, GAP), (GAP, GAP), (0, 0))
+    return np.concatenate(
+        [np.concatenate([np.pad(v, padding, constant_values=255) for v in line], 2) for line in (top, below)], 1
+    )
+
+
+def animation(rows: Sequence[Samples]) -> bytes:
+    """A GIF with a line for the truth and for each row: the shared clips, then their errors."""
+    clips, known = range(len(rows[0].clips) - 1), rows[0].context.shape[1]
+    errors = [[row.error(i) for i in clips] for row in rows]
+
+    def picture(t: int) -> Image.Image:
+        if t < 0:
+            lines = [
+                (name, [*rows[0].context[clips, t], *[None] * len(clips)])
+                for name in ("truth", *(r.name for r in rows))
+            ]
+        else:
+            lines = [("truth", list(rows[0].truth[clips, t]))]
+            lines += [
+                (row.name, [*row.pred[clips, t], *(e[t] for e in own)]) for row, own in zip(rows, errors, strict=True)
+            ]
+        return sheet(lines)
+
+    first, *others = map(picture, range(-known, rows[0].truth.shape[1]))
+    return encode(first, "GIF", save_all=True, append_images=others, duration=200, loop=0)
+
+
+def encode(image: Image.Image, kind: str, **options: object) -> bytes:
+    buffer = io.BytesIO()
+    image.save(buffer, kind, **options)
+    return buffer.getvalue()

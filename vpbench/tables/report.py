@@ -1,0 +1,60 @@
+"""One HTML page that needs nothing else: tables, plots and videos."""
+
+import base64
+import io
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import jinja2
+
+from vpbench.data.video_files import write_video
+from vpbench.tables import pictures
+from vpbench.tables.board import Board
+from vpbench.tables.document import Section, sections
+from vpbench.tables.figures import figures
+
+FRAME_RATE = 5
+FIRST_CLIPS = 3
+CAPTIONS = {
+    "horizon": "Against the horizon. Bands are 95% intervals over seeds.",
+    "training": "Training loss (each model's own) and validation error.",
+    "epsilon": "The probability of being fed the true frame, over training.",
+    "cost": "Quality against the cost of one prediction.",
+}
+
+
+@dataclass(frozen=True)
+class Film:
+    title: str
+    columns: list[str]
+    source: str
+
+
+def _data_url(kind: str, content: bytes) -> str:
+    return f"data:{kind};base64,{base64.b64encode(content).decode()}"
+
+
+def _film(title: str, rows: Sequence[pictures.Samples], i: int) -> Film:
+    buffer = io.BytesIO()
+    write_video(buffer, pictures.side_by_side(rows, i), "webm", FRAME_RATE)
+    names = ["truth", *(row.name for row in rows)]
+    return Film(f"Clip {rows[0].clips[i]}{title}", names, _data_url("video/webm", buffer.getvalue()))
+
+
+def _media(section: Section) -> dict[str, Any]:
+    if section.table is None:
+        return {}
+    rows = pictures.samples(section.table)
+    shared = range(len(rows[0].clips) - 1 if rows else 0)
+    return {
+        "plots": [(CAPTIONS[name], _data_url("image/svg+xml", svg)) for name, svg in figures(section.table, "svg")],
+        "films": [_film("" if i < FIRST_CLIPS else ": among the hardest to copy", rows, i) for i in shared],
+        "worst": [_film("", [row], -1) for row in rows],
+    }
+
+
+def page(board: Board) -> str:
+    templates = jinja2.Environment(loader=jinja2.PackageLoader("vpbench.tables", ""), autoescape=True, trim_blocks=True)
+    parts = [(section, _media(section)) for section in sections(board)]
+    return templates.get_template("report.html").render(parts=parts, descriptions=board.descriptions)

@@ -1,0 +1,61 @@
+"""The plugin contract, as checks. From pytest: `check_plugin("my_model")`."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+from vpbench.api import ModelSpec
+from vpbench.api.specs import Spec
+from vpbench.errors import UserError, choose, summary
+from vpbench.registry.installed import KINDS, Plugin, find, installed
+from vpbench.registry.unpackaged import resolve
+from vpbench.testing import datasets, manifest, metrics, models, samplers
+from vpbench.testing.contract import BrokenContractError, NotApplicableError, Subject
+
+__all__ = ["Result", "check_plugin", "run_checks"]
+
+CHECKS = {"model": models.CHECKS, "sampler": samplers.CHECKS, "dataset": datasets.CHECKS, "metric": metrics.CHECKS}
+
+
+@dataclass(frozen=True)
+class Result:
+    check: str
+    status: Literal["ok", "FAILED", "skipped"]
+    message: str = ""
+
+
+def run_checks(plugin: Any, *, data_root: str | Path | None = None) -> Iterator[Result]:
+    """`plugin` is a name, a spec, a model class or `path/to/file.py:Class`. Sizes are those of the quick scale."""
+    for found in _plugins(plugin):
+        subject = Subject(found, Path(data_root) if data_root else None)
+        for check in (*manifest.CHECKS, *CHECKS[found.spec.kind]):
+            try:
+                check(subject)
+                yield Result(check.__name__, "ok")
+            except NotApplicableError as reason:
+                yield Result(check.__name__, "skipped", str(reason))
+            except (BrokenContractError, UserError) as error:
+                yield Result(check.__name__, "FAILED", str(error))
+                if check is manifest.loads:
+                    break
+            except Exception as error:
+                yield Result(check.__name__, "FAILED", f"{summary(error)}. The rule: {check.__doc__}")
+
+
+def check_plugin(plugin: Any, *, data_root: str | Path | None = None) -> None:
+    """Raise an AssertionError that says what to mend, if any check fails."""
+    if failed := [result for result in run_checks(plugin, data_root=data_root) if result.status == "FAILED"]:
+        raise AssertionError("\n".join(f"{result.check}: {result.message}" for result in failed))
+
+
+def _plugins(given: Any) -> list[Plugin[Any]]:
+    if isinstance(given, Spec):
+        return [resolve(KINDS[given.kind], given)]
+    if not isinstance(given, str) or ".py" in given:
+        return [resolve(ModelSpec, given)]
+    choose("plugin", given, (item.name for item in installed()))
+    items = [item for item in installed() if item.name == given]
+    if broken := next((item for item in items if item.plugin is None), None):
+        raise UserError(f"'{given}' from {broken.provider} cannot be used: {broken.error}")
+    return [find(KINDS[item.kind], given) for item in items]

@@ -1,0 +1,91 @@
+"""Checks for metrics."""
+
+import torch
+from torch import Tensor
+
+from vpbench.api import FrameMetric, SetMetric, Task
+from vpbench.evaluate.scoring import build_metric
+from vpbench.plan.metrics import MetricPlan
+from vpbench.testing.contract import NotApplicableError, Subject, blobs, require, same
+
+TASKS = [Task(3, 43, 59, 2, 3), Task(1, 43, 59, 2, 9), Task(3, 181, 190, 2, 9)]
+
+
+class _Trial:
+    def __init__(self, subject: Subject) -> None:
+        options = subject.plugin.spec.options()
+        self.task = task = subject.accepted(TASKS, options)[0]
+        self.metric = build_metric(MetricPlan(subject.plugin, options, asked=True))
+        self.context, self.truth = blobs(task, 2).tensor_split([task.context], 1)
+        noise = torch.rand(2, *self.truth.shape, generator=torch.Generator().manual_seed(0))
+        self.samples = (self.truth + noise) / 2
+
+    @torch.no_grad()
+    def values(self, samples: Tensor | None = None, clips: slice = slice(None)) -> Tensor:
+        """Scores, or a set metric's features."""
+        samples = (self.samples if samples is None else samples)[:, clips]
+        if isinstance(self.metric, SetMetric):
+            return self.metric.features(samples[0])
+        if isinstance(self.metric, FrameMetric):
+            return self.metric.score(samples[0], self.truth[clips], self.context[clips])
+        return self.metric.score(samples, self.truth[clips])
+
+
+def shapes(subject: Subject) -> None:
+    """A finite value for each clip and frame (or a vector for each clip), at an odd frame size."""
+    trial = _Trial(subject)
+    values = trial.values()
+    if isinstance(trial.metric, SetMetric):
+        require(
+            values.ndim == 2 and len(values) == 2, f"features gave {tuple(values.shape)}. Return (clips, features)."
+        )
+    else:
+        require(
+            values.shape == trial.truth.shape[:2],
+            f"score gave {tuple(values.shape)}. Return (clips, frames): vpbench averages.",
+        )
+    require(values.isfinite().all(), "Its values are not finite.")
+
+
+def repeatable(subject: Subject) -> None:
+    """It leaves its inputs as they were, and gives the same values twice."""
+    trial = _Trial(subject)
+    before, first = torch.cat([*trial.samples, trial.truth]), trial.values()
+    require(
+        torch.equal(before, torch.cat([*trial.samples, trial.truth])),
+        "It changes its inputs, which other metrics share. Avoid in-place operations on them.",
+    )
+    require(
+        torch.equal(first, trial.values()),
+        "The same clips scored differently twice. Keep no state, and draw no random numbers.",
+    )
+
+
+def batch_independent(subject: Subject) -> None:
+    """A clip's value does not depend on the other clips of its batch."""
+    trial = _Trial(subject)
+    require(
+        same(trial.values()[1:], trial.values(clips=slice(1, 2))),
+        "A clip alone scores otherwise than in a batch. Reduce over pixels only.",
+    )
+
+
+def direction(subject: Subject) -> None:
+    """The truth scores finitely, and better than noise does."""
+    if (better := subject.plugin.spec.better) is None:
+        raise NotApplicableError("it has no better direction")
+    trial = _Trial(subject)
+    perfect, noisy = trial.values(trial.truth.expand_as(trial.samples).clone()), trial.values()
+    require(perfect.isfinite().all(), "A perfect prediction's value is not finite. Cap it.")
+    if isinstance(trial.metric, SetMetric):
+        true = perfect.double().numpy()
+        scores = [trial.metric.distance(features.double().numpy(), true) for features in (perfect, noisy)]
+    else:
+        scores = [perfect.mean().item(), noisy.mean().item()]
+    gain = scores[1] - scores[0] if better == "lower" else scores[0] - scores[1]
+    require(
+        gain > 0, f"The truth scores {scores[0]:.4g} and noise {scores[1]:.4g}, but its spec says better='{better}'."
+    )
+
+
+CHECKS = shapes, repeatable, batch_independent, direction

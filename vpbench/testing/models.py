@@ -1,0 +1,200 @@
+"""Checks for models."""
+
+from dataclasses import replace
+
+import torch
+from safetensors.torch import load
+from torch import Tensor
+
+from vpbench.api import Model, SamplerSpec, Task
+from vpbench.plan.entries import plan_entry
+from vpbench.registry.installed import find
+from vpbench.testing.contract import CPU, NotApplicableError, Subject, blobs, require, same
+from vpbench.train.checkpoints import serialise
+from vpbench.train.loop import Objective
+from vpbench.train.models import new_model
+from vpbench.train.seeding import seed_globals
+
+USUAL = [Task(1, 32, 32, 3, 3), Task(3, 32, 32, 3, 3), Task(1, 64, 64, 10, 10), Task(3, 64, 64, 10, 10)]
+OVERFIT_STEPS = 300
+
+
+class _Trial:
+    """A model at its quick size, with two clips."""
+
+    def __init__(self, subject: Subject, task: Task | None = None, seed: int = 0) -> None:
+        spec = self.spec = subject.plugin.spec
+        sampler = find(SamplerSpec, "none") if spec.recurrent else None
+        self.entry = plan_entry(subject.plugin, sampler, "frames", "quick", "", [])
+        task = subject.accepted([task] if task else USUAL, self.entry.model_options)[0]
+        self.task = replace(task, classes=3 * spec.labels)
+        self.model: Model = new_model(subject.plugin, self.entry.model_options, self.task, seed)
+        self.clips = blobs(task, 2)
+        self.label = torch.tensor([0, 2]) if spec.labels else None
+        if not spec.trained:
+            self.model.fit([blobs(task, 2, seed)])
+
+    def loss(self) -> Tensor:
+        seed_globals(CPU, "check")
+        draws = torch.rand(2, self.clips.shape[1] - 2)
+        return Objective(self.model.train(), self.entry)(self.clips, self.label, 0.0, draws)[0]
+
+    @torch.no_grad()
+    def predict(self, clips: tuple[int, ...] = (0, 1), noise: int = 0, global_seed: int = 0) -> Tensor:
+        seed_globals(CPU, global_seed)
+        generators = [torch.Generator().manual_seed(100 * noise + clip) for clip in clips]
+        context, label = (
+            self.clips[list(clips), : self.task.context],
+            None if self.label is None else self.label[list(clips)],
+        )
+        return self.model.eval().predict(context, self.task.horizon, label, generators)
+
+    def shaken(self) -> "_Trial":
+        """Layers that start at zero would hide whatever is behind them."""
+        with torch.no_grad():
+            for parameter in self.model.parameters():
+                parameter.add_(torch.randn_like(parameter), alpha=0.03)
+        return self
+
+    def check_shapes(self, mend: str) -> None:
+        t, found = self.task, tuple(self.predict().shape)
+        expected = 2, t.horizon, t.channels, t.height, t.width
+        require(
+            found == expected, f"For {t.context} -> {t.horizon} frames it predicted {found}, not {expected}. {mend}"
+        )
+        if self.spec.trained:
+            require(self.loss().ndim == 0, "loss must return one number: take the mean over the batch.")
+
+
+def _each(subject: Subject, tasks: list[Task], mend: str) -> None:
+    for task in subject.accepted(tasks, _Trial(subject).entry.model_options):
+        _Trial(subject, task).check_shapes(mend)
+
+
+def shapes(subject: Subject) -> None:
+    """predict returns (B, horizon, C, H, W) for grey and colour, and loss one number."""
+    _each(subject, [_Trial(subject).task, Task(3, 32, 32, 3, 2)], "Return (B, horizon, C, H, W).")
+
+
+def odd_sizes(subject: Subject) -> None:
+    """Any frame size works (pad, then crop), or is refused by the spec's `check`."""
+    _each(subject, [replace(_Trial(subject).task, height=43, width=59)], "Pad the frames, and crop the prediction.")
+
+
+def other_horizons(subject: Subject) -> None:
+    """Any context and horizon work (take them from the task), or are refused by the spec's `check`."""
+    usual = _Trial(subject).task
+    tasks = [
+        replace(usual, context=context, horizon=horizon) for context, horizon in ((5, 20), (20, 5), (10, 7), (1, 1))
+    ]
+    _each(subject, tasks, "Take the lengths from the task, or refuse them in the spec's `check`.")
+
+
+def ranges(subject: Subject) -> None:
+    """Predictions are finite, and on the scale of [0, 1]."""
+    pred = _Trial(subject).predict()
+    require(
+        pred.isfinite().all(), "Its first predictions are not finite. Look for a division by zero or a log of zero."
+    )
+    require(
+        pred.abs().mean() < 3, f"Its predictions reach {pred.abs().max():.3g}. Frames lie in [0, 1]: scale them back."
+    )
+
+
+def repeatable(subject: Subject) -> None:
+    """One seed gives the same weights, loss and predictions."""
+    one, other = _Trial(subject).shaken(), _Trial(subject).shaken()
+    mend = "Draw from torch's global generator or from `generators`, and keep no state outside the module."
+    require(torch.equal(one.predict(), other.predict()), f"One seed gave two predictions. {mend}")
+    require(not one.spec.trained or torch.equal(one.loss(), other.loss()), f"One seed gave two losses. {mend}")
+
+
+def declared_noise(subject: Subject) -> None:
+    """A model is random only through `generators`, and only if its spec says stochastic=True."""
+    trial = _Trial(subject).shaken()
+    first = trial.predict()
+    require(
+        torch.equal(first, trial.predict(global_seed=1)),
+        "predict draws from a global generator. Use each clip's own, from `generators`.",
+    )
+    varies = not torch.equal(first, trial.predict(noise=1))
+    require(
+        varies == trial.spec.stochastic,
+        f"Its samples {'differ' if varies else 'are all alike'}: set stochastic={varies} in its spec.",
+    )
+
+
+def batch_independent(subject: Subject) -> None:
+    """A clip's prediction does not depend on the other clips of its batch."""
+    trial = _Trial(subject).shaken()
+    mend = (
+        "Look for statistics over the batch in evaluation mode, a wrong reshape, or one generator used for all clips."
+    )
+    require(
+        same(trial.predict()[1:], trial.predict((1,))), f"A clip alone gets another prediction than in a batch. {mend}"
+    )
+
+
+def restores(subject: Subject) -> None:
+    """The state dict holds all that a prediction depends on."""
+    saved, fresh = _Trial(subject).shaken(), _Trial(subject, seed=1)
+    fresh.model.load_state_dict(load(serialise(saved.model.state_dict())))
+    require(
+        same(saved.predict(), fresh.predict()),
+        "Its saved weights predict otherwise. Register every tensor as a parameter or a buffer.",
+    )
+
+
+def _trainable(subject: Subject) -> _Trial:
+    if not subject.plugin.spec.trained:
+        raise NotApplicableError("it is not trained")
+    return _Trial(subject)
+
+
+def gradients(subject: Subject) -> None:
+    """Every parameter gets a finite gradient."""
+    trial = _trainable(subject).shaken()
+    trial.loss().backward()
+    idle = [
+        name
+        for name, p in trial.model.named_parameters()
+        if p.requires_grad and (p.grad is None or not p.grad.isfinite().all())
+    ]
+    require(
+        not idle, f"No finite gradient reaches {', '.join(idle[:5])}. Remove what is unused, and look for a detach()."
+    )
+
+
+def overfits(subject: Subject) -> None:
+    """It can learn one batch: its predictions come to beat a constant (if stochastic, its loss halves)."""
+    trial = _trainable(subject)
+    optimiser = torch.optim.Adam(trial.model.parameters(), trial.entry.train.lr, trial.entry.train.betas)
+    future, first = trial.clips[:, trial.task.context :], trial.loss().item()
+    for step in range(1, OVERFIT_STEPS + 1):
+        optimiser.zero_grad()
+        (loss := trial.loss()).backward()
+        torch.nn.utils.clip_grad_norm_(trial.model.parameters(), 1.0)
+        optimiser.step()
+        if step % 5 == 0 and (
+            loss < first / 2 if trial.spec.stochastic else (trial.predict() - future).square().mean() < future.var() / 2
+        ):
+            return
+    require(
+        False,
+        f"It did not learn two clips in {OVERFIT_STEPS} steps. Check that loss and predict agree, "
+        "that frames stay in [0, 1], and train.lr.",
+    )
+
+
+CHECKS = (
+    shapes,
+    odd_sizes,
+    other_horizons,
+    ranges,
+    repeatable,
+    declared_noise,
+    batch_independent,
+    restores,
+    gradients,
+    overfits,
+)

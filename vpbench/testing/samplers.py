@@ -1,0 +1,62 @@
+"""Checks for samplers."""
+
+import torch
+from torch import Tensor
+
+from vpbench.api import Probe, Sampler, Task
+from vpbench.testing.contract import CPU, Subject, blobs, require
+from vpbench.train.seeding import seed_globals
+
+PROGRESS = 0.0, 0.25, 0.5, 0.75, 0.999
+CLIPS = 3
+
+
+def _new(subject: Subject) -> Sampler:
+    return subject.plugin.load()(subject.plugin.spec.options())
+
+
+def _ask(sampler: Sampler, progress: float, task: Task) -> list[Tensor]:
+    seed_globals(CPU, progress)
+    probe = Probe(blobs(task, CLIPS), lambda: blobs(task, CLIPS, seed=1))
+    return [
+        torch.as_tensor(epsilon).float() for epsilon in (sampler.context(progress), sampler.future(progress, probe))
+    ]
+
+
+TASKS = [Task(1, 32, 32, 0, 5), Task(3, 43, 59, 0, 1), Task(2, 8, 8, 0, 4)]
+
+
+def shapes(subject: Subject) -> None:
+    """ε is a number, or broadcasts to (clips, slots), for any frame size and channel count."""
+    for task in subject.accepted(TASKS, subject.plugin.spec.options()):
+        for progress in PROGRESS:
+            shape = _ask(_new(subject), progress, task)[1].shape
+            fits = len(shape) <= 2 and all(
+                n in (1, m) for n, m in zip(shape[::-1], (task.horizon, CLIPS), strict=False)
+            )
+            require(
+                fits,
+                f"future gave the shape {tuple(shape)} for {CLIPS} clips and {task.horizon} slots. "
+                "Return (clips, slots) or (clips, 1).",
+            )
+
+
+def ranges(subject: Subject) -> None:
+    """ε is a probability."""
+    for progress in PROGRESS:
+        for epsilon in _ask(_new(subject), progress, TASKS[0]):
+            require(((epsilon >= 0) & (epsilon <= 1)).all(), f"At progress {progress}, ε leaves [0, 1]. Clamp it.")
+
+
+def repeatable(subject: Subject) -> None:
+    """ε depends on the progress and the batch alone, so that a run can resume."""
+    used = _new(subject)
+    for progress in PROGRESS:
+        pairs = zip(_ask(used, progress, TASKS[0]), _ask(_new(subject), progress, TASKS[0]), strict=True)
+        require(
+            all(torch.equal(*pair) for pair in pairs),
+            "ε depends on earlier calls. Work it out from `progress`, and keep no state.",
+        )
+
+
+CHECKS = shapes, ranges, repeatable
