@@ -1,0 +1,134 @@
+"""ARFree (Ko et al. 2025). Inside the model frames lie in [-1, 1] and are indexed from the first context frame."""
+
+from collections.abc import Callable, Sequence
+
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from vpbench.api import Model, Task, UserError
+from vpbench_arfree import ARFreeOptions, authors, edm
+from vpbench_arfree.denoiser import Denoiser
+from vpbench_arfree.motion import MotionEncoder, MotionPredictor
+from vpbench_arfree.solvers import SOLVERS
+
+Network = Callable[[Tensor, Tensor], Tensor]
+
+
+class ARFree(Model):
+    options: ARFreeOptions
+
+    def __init__(self, task: Task, options: ARFreeOptions) -> None:
+        super().__init__(task, options)
+        self.tuple_frames = min(options.tuple_frames, task.horizon)
+        classes = max(task.classes, 1)  # without labels, one class: a learned constant
+        self.denoiser = Denoiser(task.channels, classes, options)
+        if options.motion:
+            w = options.motion_width
+            self.encoder = MotionEncoder(task.channels, w)
+            self.predictor = MotionPredictor(w, options.widths[0], options.motion_depth, options.head_width, classes)
+
+    def network(self, context: Tensor, starts: Tensor, label: Tensor | None) -> Network:
+        """F for the tuples at `starts` (B, n), counted from the first future frame. Its batch is (B n)."""
+        known, n = context.shape[1], starts.shape[1]
+        label = (starts.new_zeros(len(context)) if label is None else label).repeat_interleave(n)
+        k = known + starts.flatten()
+        mn = self.predictor(self.encoder(context).repeat_interleave(n, 0), k, label) if self.options.motion else None
+        frames = torch.arange(known + self.tuple_frames, device=k.device)
+        index = torch.where(frames < known, frames, frames - known + k[:, None])
+        times = (index + 0.5) / (self.task.context + self.task.horizon)
+        return self.denoiser.given(context.repeat_interleave(n, 0), mn, times, label)
+
+    def loss(self, context: Tensor, future: Tensor, label: Tensor | None) -> Tensor:
+        options, size = self.options, self.tuple_frames
+        context, future = self._inward(context), self._inward(future)
+        batch, horizon, device = len(future), future.shape[1], future.device
+        starts, overlap = self._draw_tuples(batch, horizon)
+        n = starts.shape[1]
+        window = torch.arange(batch)[:, None, None], starts[..., None] + torch.arange(size)  # -> (B, n, Ff)
+        noise = torch.stack([edm.clip_noise(horizon, future.shape[2:]) for _ in range(batch)])[window].to(device)
+        frame_size = options.sigma_size or max(self.task.height, self.task.width)
+        sigma = edm.training_sigma(torch.rand(batch), frame_size, options.sigma_min, options.sigma_max)
+        sigma = sigma.to(device).repeat_interleave(n).view(-1, 1, 1, 1, 1)
+
+        clean = future[window].flatten(0, 1)
+        x = clean + sigma * noise.flatten(0, 1)
+        c_skip, c_out, c_in = edm.preconditioning(sigma)
+        output = self.network(context, starts.to(device), label)(c_in * x, sigma.flatten())
+        weight = edm.paper_weight(sigma) if options.weighting == "paper" else 1.0
+        loss = (weight * (output - (clean - c_skip * x) / c_out) ** 2).mean()
+        if overlap:
+            loss = loss + options.consistency * F.mse_loss(output[0::2, -overlap:], output[1::2, :overlap])
+        return loss
+
+    def _draw_tuples(self, batch: int, horizon: int) -> tuple[Tensor, int]:
+        """Each clip's tuples, as starts (B, 1 or 2), and how many frames two of them have in common."""
+        size = self.tuple_frames
+        if self.options.autoregressive or size == horizon:
+            return torch.zeros(batch, 1, dtype=torch.long), 0
+        gap = int(torch.randint(1, max(min(size - 1, horizon - size), 1) + 1, ()))
+        first = torch.randint(horizon - size - gap + 1, (batch, 1))
+        return torch.cat([first, first + gap], 1), size - gap
+
+    def predict(
+        self, context: Tensor, horizon: int, label: Tensor | None, generators: Sequence[torch.Generator] | None
+    ) -> Tensor:
+        return self.predict_from(0, context, horizon, label, generators)
+
+    def predict_from(
+        self,
+        first: int,
+        context: Tensor,
+        horizon: int,
+        label: Tensor | None,
+        generators: Sequence[torch.Generator] | None,
+    ) -> Tensor:
+        """Only the tuples that hold the frames asked for are solved."""
+        height, width = context.shape[-2:]
+        context, size = self._inward(context), self.tuple_frames
+        frames = max(horizon, self.task.horizon) + size
+        draws = [
+            edm.clip_noise(frames, context.shape[2:], g) for g in generators or [torch.default_generator] * len(context)
+        ]
+        noise = torch.stack(draws).to(context.device)
+        if self.options.autoregressive:
+            video = self._feed_back(context, horizon, noise, label)[:, first:horizon]
+        elif horizon > self.task.horizon:
+            raise UserError(f"arfree was trained for {self.task.horizon} future frames and cannot predict {horizon}.")
+        else:
+            # A last tuple that would reach past the trained horizon is moved back, to a place that training has seen.
+            starts = [min(k, self.task.horizon - size) for k in range(first // size * size, horizon, size)]
+            tuples = self._solve(context, starts, torch.stack([noise[:, k : k + size] for k in starts], 1), label)
+            which = [frame // size - first // size for frame in range(first, horizon)]
+            video = tuples[:, which, [frame - starts[i] for frame, i in enumerate(which, first)]]
+        return (video[..., :height, :width] + 1) / 2
+
+    def _feed_back(self, context: Tensor, horizon: int, noise: Tensor, label: Tensor | None) -> Tensor:
+        video, known = context, context.shape[1]
+        for k in range(0, horizon, self.tuple_frames):
+            solved = self._solve(video[:, -known:], [0], noise[:, None, k : k + self.tuple_frames], label)
+            video = torch.cat([video, solved[:, 0].clamp(-1, 1)], 1)
+        return video[:, known:]
+
+    def _solve(self, context: Tensor, starts: list[int], noise: Tensor, label: Tensor | None) -> Tensor:
+        """All tuples of all clips in one batch: noise (B, n, Ff, C, H, W) -> frames of that shape."""
+        options = self.options
+        network = self.network(context, torch.tensor(starts, device=noise.device).expand(len(noise), -1), label)
+        sigmas = edm.karras_sigmas(options.solver_steps, options.sigma_min, options.sigma_max)
+        solved = SOLVERS[options.solver](
+            lambda x, sigma: denoise(network, x, x.new_full((len(x),), sigma)), sigmas[0] * noise.flatten(0, 1), sigmas
+        )
+        return solved.view_as(noise)
+
+    def _inward(self, video: Tensor) -> Tensor:
+        """To [-1, 1], padded at the bottom and right until both levels of the hourglass have whole tokens."""
+        (height, width), unit = video.shape[-2:], 2 * self.options.patch
+        return 2 * F.pad(video, (0, -width % unit, 0, -height % unit)) - 1
+
+    def import_weights(self, state: dict[str, Tensor]) -> None:
+        self.load_state_dict(authors.rename(state, self.options.head_width))
+
+
+def denoise(network: Network, x: Tensor, sigma: Tensor) -> Tensor:
+    c_skip, c_out, c_in = edm.preconditioning(sigma.view(-1, 1, 1, 1, 1))
+    return c_skip * x + c_out * network(c_in * x, sigma)

@@ -1,0 +1,94 @@
+"""SimVP (Gao et al. 2022) with the gated spatiotemporal attention of SimVPv2."""
+
+from itertools import pairwise
+from typing import Any, ClassVar
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from vpbench.api import Model, Task
+from vpbench_baselines import SimVPOptions
+
+
+def large_kernel(width: int) -> nn.Sequential:
+    """A depthwise reach of 23 pixels, as a dense 5 x 5 and a dilated 7 x 7."""
+    return nn.Sequential(
+        nn.Conv2d(width, width, 5, padding=2, groups=width),
+        nn.Conv2d(width, width, 7, padding=9, dilation=3, groups=width),
+    )
+
+
+class GatedAttention(nn.Sequential):
+    def __init__(self, width: int) -> None:
+        super().__init__(large_kernel(width), nn.Conv2d(width, 2 * width, 1), nn.GLU(1))
+
+
+class Block(nn.Module):
+    def __init__(self, width: int, mlp_ratio: int, attention: nn.Module) -> None:
+        super().__init__()
+        hidden = mlp_ratio * width
+        self.norm = nn.BatchNorm2d(width)
+        self.attention = nn.Sequential(nn.Conv2d(width, width, 1), nn.GELU(), attention, nn.Conv2d(width, width, 1))
+        self.mlp = nn.Sequential(
+            nn.BatchNorm2d(width),
+            nn.Conv2d(width, hidden, 1),
+            nn.Conv2d(hidden, hidden, 3, padding=1, groups=hidden),
+            nn.GELU(),
+            nn.Conv2d(hidden, width, 1),
+        )
+        self.scales = nn.Parameter(torch.full((2, width, 1, 1), 0.01))
+        for layer in self.modules():
+            if isinstance(layer, nn.Conv2d):
+                fan_out = layer.weight[:, 0].numel() // layer.groups
+                nn.init.normal_(layer.weight, std=(2 / fan_out) ** 0.5)
+                nn.init.zeros_(layer.get_parameter("bias"))
+
+    def forward(self, x: Tensor) -> Tensor:
+        y = self.norm(x)
+        x = x + self.scales[0] * (y + self.attention(y))
+        return x + self.scales[1] * self.mlp(x)
+
+
+def _spatial(inputs: int, width: int, *, down: bool = False, up: bool = False) -> nn.Sequential:
+    conv = nn.Conv2d(inputs, 4 * width if up else width, 3, stride=2 if down else 1, padding=1)
+    nn.init.trunc_normal_(conv.weight, std=0.02)
+    nn.init.zeros_(conv.get_parameter("bias"))
+    return nn.Sequential(conv, nn.PixelShuffle(2) if up else nn.Identity(), nn.GroupNorm(2, width), nn.SiLU())
+
+
+class SimVP(Model):
+    """The original gives as many frames as it gets. Here the translator's last layer makes the whole horizon."""
+
+    attention: ClassVar[type[nn.Module]] = GatedAttention
+
+    def __init__(self, task: Task, options: SimVPOptions) -> None:
+        super().__init__(task, options)
+        s, layers = options.spatial_width, range(options.spatial_layers)
+        self.encoder: Any = nn.Sequential(*(_spatial(s if i else task.channels, s, down=i % 2 == 1) for i in layers))
+        self.decoder: Any = nn.Sequential(*(_spatial(s, s, up=i % 2 == 0) for i in layers))
+        self.readout = nn.Conv2d(s, task.channels, 1)
+        self.translator = nn.Sequential()
+        widths = [task.context * s, *[options.temporal_width] * (options.temporal_layers - 1), task.horizon * s]
+        for width, following in pairwise(widths):
+            self.translator.append(Block(width, options.mlp_ratio, self.attention(width)))
+            if following != width:
+                self.translator.append(nn.Conv2d(width, following, 1))
+
+    def predict(self, context: Tensor, horizon: int, label: object, generators: object) -> Tensor:
+        video, known = context, context.shape[1]
+        while video.shape[1] < known + horizon:  # once, unless asked for more than it was trained for
+            video = torch.cat([video, self._translate(video[:, -known:])], 1)
+        return video[:, known : known + horizon]
+
+    def _translate(self, context: Tensor) -> Tensor:
+        batch, known, _, height, width = context.shape
+        unit, horizon = 1 << self.options.spatial_layers // 2, self.task.horizon
+        first = self.encoder[0](F.pad(context.flatten(0, 1), (0, -width % unit, 0, -height % unit)))
+        z = self.encoder[1:](first)
+        z = self.translator(z.reshape(batch, -1, *z.shape[2:]).contiguous(memory_format=torch.channels_last))
+        x = self.decoder[:-1](z.reshape(batch * horizon, -1, *z.shape[2:])).unflatten(0, (batch, horizon))
+        # Future frame t has the skip of context frame t, as in the original; with other lengths, of the last one.
+        skip = first.unflatten(0, (batch, known))
+        x = x + (skip if known == horizon else skip[:, -1:])
+        return self.readout(self.decoder[-1](x.flatten(0, 1))).unflatten(0, (batch, horizon))[..., :height, :width]

@@ -1,0 +1,36 @@
+"""The Temporal Attention Unit (Tan et al. 2023)."""
+
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from vpbench_baselines.simvp import SimVP, large_kernel
+
+TEMPERATURE = 0.1
+
+
+class TemporalAttention(nn.Module):
+    """The input, times attention within frames ("statical"), times attention across them ("dynamical")."""
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        squeezed = max(width // max(width // 16, 4), 1)
+        self.statical = nn.Sequential(large_kernel(width), nn.Conv2d(width, width, 1))
+        self.dynamical = nn.Sequential(
+            nn.Linear(width, squeezed, bias=False), nn.ReLU(), nn.Linear(squeezed, width, bias=False), nn.Sigmoid()
+        )
+
+    def forward(self, x: Tensor) -> Tensor:
+        return x * self.statical(x) * self.dynamical(x.mean((2, 3)))[..., None, None]
+
+
+class TAU(SimVP):
+    attention = TemporalAttention
+
+    def loss(self, context: Tensor, future: Tensor, label: Tensor | None) -> Tensor:
+        pred = self.predict(context, future.shape[1], label, None).float()
+        loss = F.mse_loss(pred, future)
+        if future.shape[1] < 2:
+            return loss
+        log_p, log_q = ((video.diff(dim=1).flatten(2) / TEMPERATURE).log_softmax(2) for video in (pred, future))
+        # KL(p || q) over a frame's pixels, divided by their number as the squared error is.
+        return loss + self.options.divergence * (log_p.exp() * (log_p - log_q)).mean()

@@ -1,0 +1,64 @@
+"""KTH actions."""
+
+import re
+from pathlib import Path
+
+from vpbench.api import Listing, UserError, Video
+from vpbench_datasets import KTHOptions
+from vpbench_datasets.layout import find_file, matching_videos, partial_note, read_index
+
+VIDEOS = 599
+NAME = r"(person(\d\d)_([a-z]+)_d\d)"
+CUT_SHORT = "person01_boxing_d4"  # the published file has 305 frames, and its ranges run to 370
+
+Ranges = tuple[tuple[int, int], ...]
+
+
+def kth(root: Path, options: KTHOptions) -> Listing:
+    return _listing(root, options, last_training_person=20)
+
+
+def kth128(root: Path, options: KTHOptions) -> Listing:
+    return _listing(root, options, last_training_person=16)
+
+
+def read_sequences(path: Path) -> dict[str, Ranges]:
+    """For each video, the ranges in which the person is in view. The file counts from 1 and includes both ends."""
+    sequences = {}
+    for number, line in enumerate(read_index(path), 1):
+        if row := re.fullmatch(
+            rf"\s*{NAME}\s+(?:\*missing\*|frames\s+(\d+\s*-\s*\d+(?:\s*,\s*\d+\s*-\s*\d+)*))[\s,]*", line, re.IGNORECASE
+        ):
+            pairs = re.findall(r"(\d+)\s*-\s*(\d+)", row[4] or "")
+            sequences[row[1].lower()] = tuple(sorted((int(first) - 1, int(last)) for first, last in pairs))
+        elif re.search(NAME, line, re.IGNORECASE):
+            raise UserError(f"{path}, line {number}, is not like 'person01_boxing_d1  frames  1-95, 96-185'.")
+    return sequences
+
+
+def _listing(root: Path, options: KTHOptions, last_training_person: int) -> Listing:
+    found = matching_videos(root, rf"{NAME}(?:_uncomp)?(_no_empty_\d+)?", "person01_boxing_d1_uncomp.avi")
+    index = find_file(root, "00sequences.txt") if options.sequences else None
+    sequences = read_sequences(index) if index else None
+    # A video that is there in several forms counts once: as a file, else as whole frames, else as ARFree's pieces.
+    forms = {path: 2 if match[4] else int(path.is_dir()) for path, match in found}
+    preferred = {match[1].lower(): forms[path] for path, match in sorted(found, key=lambda item: -forms[item[0]])}
+    videos = {}
+    for path, match in found:
+        name, person, piece = match[1].lower(), int(match[2]), match[4]
+        if forms[path] != preferred[name]:
+            continue
+        if sequences is not None and not piece and name not in sequences:
+            raise UserError(f"{index} has no row for {name}. Fetch it again, or set data.sequences=false.")
+        videos[name, piece] = Video(
+            path,
+            split="train" if person <= last_training_person else "test",
+            label=match[3].lower(),
+            group=f"person{person:02}",
+            ranges=None if sequences is None or piece else sequences[name],
+            ends_early=name == CUT_SHORT,
+        )
+    notes = partial_note(len(preferred), VIDEOS)
+    if sequences is None and min(preferred.values()) < 2:
+        notes.append("Whole videos, without the ranges of 00sequences.txt: some clips show nobody.")
+    return Listing(list(videos.values()), notes=notes)

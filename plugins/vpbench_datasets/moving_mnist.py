@@ -1,0 +1,63 @@
+"""Moving MNIST: endless training clips from MNIST's digits, and the standard test file."""
+
+import gzip
+import zlib
+from pathlib import Path
+
+import numpy as np
+
+from vpbench.api import ClipGenerator, DataOptions, Listing, Split, UserError, Video
+from vpbench_datasets.layout import find_file
+
+SIDE, DIGIT, STEP = 64, 28, 0.1
+
+
+def listing(root: Path, options: DataOptions) -> Listing:
+    names = [
+        [f"{part}-images{dash}idx3-ubyte{end}" for dash in "-." for end in ("", ".gz")] for part in ("train", "t10k")
+    ]
+    digit_file = find_file(root, *names[0]) or find_file(root, *names[1])
+    if digit_file is None:
+        raise UserError(f"{root} holds no MNIST digits ({names[0][1]}). Check --data-root.")
+    digits = _read_digits(digit_file)
+    # The standard test clips show MNIST's test digits, so they cannot be set against a training on those.
+    test_file = find_file(root, "mnist_test_seq.npy") if digit_file.name in names[0] else None
+    shares = np.array([0 if test_file else options.test_share, options.val_share])
+    test, val = np.ceil(shares * len(digits)).astype(int)
+    pools = {"test": digits[:test], "val": digits[test : test + val], "train": digits[test + val :]}
+    frames, stride = options.frames, options.stride
+
+    def make(rng: np.random.Generator, split: Split) -> tuple[np.ndarray, None]:
+        video = np.zeros((frames, SIDE, SIDE, 1), np.uint8)
+        for digit in pools[split][rng.integers(len(pools[split]), size=2)]:
+            for frame, (top, left) in zip(video, _path(rng, frames * stride)[::stride], strict=True):
+                patch = frame[top : top + DIGIT, left : left + DIGIT, 0]
+                np.maximum(patch, digit, out=patch)
+        return video, None
+
+    generator = ClipGenerator(make, files=(digit_file,))
+    if test_file:
+        return Listing([Video(test_file, "test", independent=True)], generator)
+    return Listing(generator=generator, notes=[f"Not the standard test set: generated from {test} held-out digits."])
+
+
+def _path(rng: np.random.Generator, frames: int) -> list[tuple[int, int]]:
+    heading = 2 * np.pi * rng.random()
+    axes = []
+    for place, step in zip(rng.random(2).tolist(), (STEP * np.sin(heading), STEP * np.cos(heading)), strict=True):
+        places = []
+        for _ in range(frames):
+            place += step
+            if not 0 < place < 1:
+                place, step = min(max(place, 0), 1), -step
+            places.append(int((SIDE - DIGIT) * place))
+        axes.append(places)
+    return list(zip(*axes, strict=True))
+
+
+def _read_digits(path: Path) -> np.ndarray:
+    try:
+        content = gzip.decompress(path.read_bytes()) if path.suffix == ".gz" else path.read_bytes()
+        return np.frombuffer(content, np.uint8, offset=16).reshape(int.from_bytes(content[4:8]), DIGIT, DIGIT)
+    except (OSError, EOFError, ValueError, zlib.error):
+        raise UserError(f"{path} is damaged, or not a file of MNIST digits. Fetch it again.") from None

@@ -1,0 +1,50 @@
+"""Discs and squares that bounce, and whose class says what they do once the context has ended."""
+
+import numpy as np
+
+from vpbench.api import ClipGenerator, Listing, Split, UserError
+from vpbench_datasets import ShapesOptions
+
+# Places and velocities are complex numbers, x + iy with y pointing down, so a turn is a factor on the velocity.
+TURNS = {"go_on": 1, "reverse": -1, "turn_left": -1j, "turn_right": 1j, "speed_up": 2}
+
+
+def listing(root: None, options: ShapesOptions) -> Listing:
+    if options.size is None:
+        raise UserError("Generated shapes have no native size. Set data.size to a number.")
+    height, width = options.size
+    x, y = np.arange(width, dtype=np.float32) + 0.5, np.arange(height, dtype=np.float32)[:, None] + 0.5
+    side, count = min(height, width), options.shapes
+    time = (np.arange(options.frames)[:, None] - (options.context - 1)) * options.stride  # 0 at the context's end
+
+    def make(rng: np.random.Generator, split: Split) -> tuple[np.ndarray, int]:
+        radius = side * options.radius * rng.uniform(0.85, 1.15, count)
+        square = rng.random(count) < 0.5
+        room_x, room_y = width - 2 * radius, height - 2 * radius
+        pivot = room_x * rng.random(count) + 1j * room_y * rng.random(count)
+        velocity = side * options.speed * np.exp(1j * np.radians(options.headings) * (rng.random(count) - 0.5))
+        label, turn = _draw_class(rng, options.turning)
+        free = pivot + time * velocity * np.where(time > 0, turn, 1)  # as if there were no walls
+        places = _bounce(free.real, room_x) + 1j * _bounce(free.imag, room_y)
+        video = np.zeros((options.frames, height, width), np.float32)
+        for i in range(count):
+            centre = (places[:, i, None, None] + radius[i] * (1 + 1j)).astype(np.complex64)
+            dx, dy = np.abs(x - centre.real), np.abs(y - centre.imag)
+            distance = np.maximum(dx, dy) / 0.89 if square[i] else np.sqrt(dx**2 + dy**2)  # equal areas
+            np.maximum(video, float(radius[i]) + 0.5 - distance, out=video)  # an edge one pixel wide
+        return (255 * video.clip(0, 1)).round().astype(np.uint8)[..., None], label
+
+    return Listing(generator=ClipGenerator(make, classes=tuple(TURNS), shareable=True))
+
+
+def _draw_class(rng: np.random.Generator, turning: float) -> tuple[int, complex]:
+    """A clip's class and its effect. Where no clip turns, the class is still drawn, and means nothing."""
+    if turning == 0:
+        return int(rng.integers(len(TURNS))), 1
+    label = int(rng.integers(1, len(TURNS))) if rng.random() < turning else 0
+    return label, list(TURNS.values())[label]
+
+
+def _bounce(place: np.ndarray, room: np.ndarray) -> np.ndarray:
+    """Fold a free path between walls at 0 and `room`."""
+    return room - np.abs(place % (2 * room) - room)

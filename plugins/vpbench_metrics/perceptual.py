@@ -1,0 +1,53 @@
+"""LPIPS, from the lpips package, on weights that vpbench has made sure of."""
+
+import warnings
+from pathlib import Path
+from typing import Any, ClassVar
+
+import lpips
+import torch
+from torch import Tensor
+
+from vpbench.api import FrameMetric, UserError, Weights
+from vpbench_metrics import ALEXNET, VGG16
+
+CHUNK = 1 << 18  # pixels at a time
+
+
+class _LPIPS(FrameMetric):
+    trunk: ClassVar[str]
+    weights: ClassVar[Weights]
+
+    def __init__(self, options: Any) -> None:
+        super().__init__(options)
+        # Built without values, so that the package neither downloads a network nor fills one at random.
+        with warnings.catch_warnings(action="ignore"), torch.device("meta"):
+            self.network = lpips.LPIPS(net=self.trunk, pretrained=False, pnet_rand=True, verbose=False)
+        linear = Path(lpips.__file__).parent / "weights" / "v0.1" / f"{self.trunk}.pth"
+        self.network.load_state_dict(torch.load(linear, "cpu", weights_only=True), strict=False, assign=True)
+        state = self.weights.load()
+        try:  # the package's `slice2.3.weight` is torchvision's `features.3.weight`
+            trunk = {key: state[f"features.{key.partition('.')[2]}"] for key in self.network.net.state_dict()}
+            self.network.net.load_state_dict(trunk, assign=True)
+        except (KeyError, RuntimeError):
+            raise UserError(
+                f"{self.weights.path()} holds another network. Replace it with {self.weights.url}"
+            ) from None
+        self.network.to(memory_format=torch.channels_last)
+
+    def score(self, pred: Tensor, truth: Tensor, context: Tensor) -> Tensor:
+        count = max(CHUNK // (pred.shape[-2] * pred.shape[-1]), 1)
+        pairs = zip(pred.flatten(0, 1).split(count), truth.flatten(0, 1).split(count), strict=True)
+        return torch.cat([self.network(*map(_as_input, pair)) for pair in pairs]).view(pred.shape[:2])
+
+
+def _as_input(frames: Tensor) -> Tensor:
+    return (2 * frames - 1).expand(-1, 3, -1, -1).contiguous(memory_format=torch.channels_last)
+
+
+class AlexLPIPS(_LPIPS):
+    trunk, weights = "alex", ALEXNET
+
+
+class VGGLPIPS(_LPIPS):
+    trunk, weights = "vgg", VGG16

@@ -1,0 +1,98 @@
+"""SwinLSTM-D and SwinLSTM-B."""
+
+from typing import Self
+
+from pydantic import Field, PositiveInt, model_validator
+
+from vpbench.api import ModelSpec, Options, hookimpl
+
+CITATION = "Tang, Li, Zhang and Tang. SwinLSTM. ICCV 2023. arXiv:2308.09891"
+
+
+class SwinOptions(Options):
+    patch: int = Field(2, ge=2, multiple_of=2)
+    """The side of a patch."""
+    width: int = Field(128, ge=2, multiple_of=2)
+    """The width of the embedded patches."""
+    window: PositiveInt = 4
+    """The side of an attention window."""
+    drop_path: float = Field(0.1, ge=0, lt=1)
+    """The highest rate of stochastic depth."""
+    head_bias: float | None = None
+    """The output's first logit. Below zero, training starts from a dark frame."""
+
+
+class SwinDOptions(SwinOptions):
+    depths: tuple[PositiveInt, PositiveInt, PositiveInt, PositiveInt] = (2, 6, 2, 6)
+    """The blocks of the four cells, in the order in which a frame meets them."""
+    heads: tuple[PositiveInt, PositiveInt, PositiveInt, PositiveInt] = (4, 8, 8, 4)
+    """Their attention heads."""
+
+    @model_validator(mode="after")
+    def _heads_divide(self) -> Self:
+        if any(self.width * factor % heads for factor, heads in zip((1, 2, 4, 2), self.heads, strict=True)):
+            raise ValueError("model.heads must divide the cells' widths, which are 1, 2, 4 and 2 times model.width")
+        return self
+
+
+class SwinBOptions(SwinOptions):
+    depth: PositiveInt = 12
+    """The cell's blocks."""
+    heads: PositiveInt = 4
+    """Its attention heads."""
+
+    @model_validator(mode="after")
+    def _heads_divide(self) -> Self:
+        if self.width % self.heads:
+            raise ValueError("model.heads must divide model.width")
+        return self
+
+
+SMALL = {"model.patch": 4, "model.width": 48, "model.drop_path": 0.0, "model.head_bias": -2.0, "train.lr": 1e-3}
+# At this size time goes with the number of operations, not with their size: hence few blocks and larger batches.
+QUICK = SMALL | {"model.patch": 8, "model.width": 32, "train.lr": 3e-3, "train.batch_size": 12}
+PAPER = {
+    "train.lr": 1e-4,
+    "train.batch_size": 16,
+    "train.clips": 2000 * 10_000,
+    "train.betas": (0.9, 0.999),
+    "train.schedule": "constant",
+    "train.warmup": 0.0,
+    "train.clip_norm": 0.0,
+}
+
+
+@hookimpl
+def vpbench_models() -> list[ModelSpec]:
+    return [
+        ModelSpec(
+            name="swinlstm_d",
+            summary="Four SwinLSTM cells in a U: two going down, two going up",
+            details="Loads the authors' checkpoints through train.init_from. The label, where allowed, is an embedding "
+            "added to every patch; that is ours, not the paper's.",
+            citation=CITATION,
+            target="vpbench_swinlstm.model:SwinLSTMD",
+            options=SwinDOptions,
+            recurrent=True,
+            labels=True,
+            scales={
+                "quick": QUICK | {"model.depths": (1, 1, 1, 1), "model.heads": (2, 4, 4, 2)},
+                "small": SMALL | {"model.depths": (2, 2, 2, 2), "model.heads": (2, 4, 4, 2)},
+                "paper": PAPER,
+            },
+        ),
+        ModelSpec(
+            name="swinlstm_b",
+            summary="One SwinLSTM cell between a patch embedding and its inverse",
+            citation=CITATION,
+            target="vpbench_swinlstm.model:SwinLSTMB",
+            options=SwinBOptions,
+            recurrent=True,
+            labels=True,
+            scales={
+                "quick": QUICK | {"model.depth": 3, "model.width": 48},
+                "small": SMALL | {"model.depth": 6},
+                "paper": PAPER,
+            },
+        ),
+    ]

@@ -1,0 +1,115 @@
+"""The SwinLSTM cell and its Swin blocks. Tokens are (B, L, C), in their grid's window order."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from vpbench_swinlstm.grid import Grid
+
+
+class _Permute(torch.autograd.Function):
+    """A permutation's gradient is the inverse gather, which is much faster than autograd's general scatter."""
+
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, order: Tensor, inverse: Tensor) -> Tensor:
+        ctx.inverse = inverse
+        return x.index_select(1, order)
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, None, None]:
+        return grad.index_select(1, ctx.inverse), None, None
+
+
+class Reorder(nn.Module):
+    order: Tensor
+    inverse: Tensor
+
+    def __init__(self, order: Tensor) -> None:
+        super().__init__()
+        self.register_buffer("order", order, persistent=False)
+        self.register_buffer("inverse", order.argsort(), persistent=False)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return _Permute.apply(x, self.order, self.inverse)
+
+    def undo(self, x: Tensor) -> Tensor:
+        return _Permute.apply(x, self.inverse, self.order)
+
+
+class Block(nn.Module):
+    """Even blocks take a second input `s`; odd blocks shift their windows."""
+
+    positions: Tensor
+    mask: Tensor
+
+    def __init__(self, grid: Grid, width: int, heads: int, odd: bool, drop_path: float) -> None:
+        super().__init__()
+        self.heads, self.window_tokens, self.drop_path = heads, grid.window**2, drop_path
+        self.norm1 = nn.LayerNorm(width)
+        self.join = None if odd else nn.Linear(2 * width, width)
+        self.shift = Reorder(grid.shifted_order()) if odd and grid.shift else None
+        self.qkv = nn.Linear(width, 3 * width)
+        self.proj = nn.Linear(width, width)
+        self.bias_table = nn.Parameter(nn.init.trunc_normal_(torch.empty((2 * grid.window - 1) ** 2, heads), std=0.02))
+        self.norm2 = nn.LayerNorm(width)
+        self.fc1 = nn.Linear(width, 4 * width)
+        self.fc2 = nn.Linear(4 * width, width)
+        self.register_buffer("positions", grid.relative_positions(), persistent=False)
+        self.register_buffer("mask", grid.shift_mask() if self.shift else torch.zeros(1, 1, 1, 1), persistent=False)
+
+    def attention_bias(self) -> Tensor:
+        """(heads, 1, windows or 1, n, n). It is the same at every step, so a rollout makes it once."""
+        bias = self.bias_table[self.positions].permute(2, 0, 1) + self.mask
+        return bias.transpose(0, 1).unsqueeze(1).contiguous()
+
+    def forward(self, x: Tensor, s: Tensor, bias: Tensor) -> Tensor:
+        y = self.norm1(x)
+        if self.join is not None:
+            y = self.join(torch.cat([y, self.norm1(s)], -1))
+        y = self.shift.undo(self._attend(self.shift(y), bias)) if self.shift else self._attend(y, bias)
+        x = self._add(x, y)
+        return self._add(x, self.fc2(F.gelu(self.fc1(self.norm2(x)))))
+
+    def _attend(self, x: Tensor, bias: Tensor) -> Tensor:
+        batch, length, width = x.shape
+        heads, n, e = self.heads, self.window_tokens, width // self.heads
+        # (B, L, 3C) -> 3 x (heads B windows, n, e)
+        q, k, v = self.qkv(x).view(-1, 3 * heads, e).transpose(0, 1).reshape(3, -1, n, e).unbind()
+        logits = torch.add(bias, torch.bmm(q, k.mT).view(heads, batch, -1, n, n), alpha=e**-0.5)
+        y = torch.bmm(logits.softmax(-1).view(-1, n, n), v)
+        return self.proj(y.view(heads, -1, e).transpose(0, 1).reshape(batch, length, width))
+
+    def _add(self, x: Tensor, branch: Tensor) -> Tensor:
+        if not (self.training and self.drop_path):
+            return x + branch
+        keep = 1 - self.drop_path
+        return torch.addcmul(x, branch, x.new_empty(len(x), 1, 1).bernoulli_(keep), value=1 / keep)
+
+
+CellState = tuple[Tensor, Tensor, list[Tensor]]  # h, c, and each block's attention bias
+
+
+class Cell(nn.Module):
+    def __init__(self, grid: Grid, width: int, heads: int, drop_paths: Sequence[float]) -> None:
+        super().__init__()
+        self.shape = grid.rows * grid.cols, width
+        self.blocks: Any = nn.ModuleList(
+            Block(grid, width, heads, bool(i % 2), rate) for i, rate in enumerate(drop_paths)
+        )
+
+    def initial_state(self, batch: int, device: torch.device) -> CellState:
+        zeros = torch.zeros(batch, *self.shape, device=device)
+        return zeros, zeros, [block.attention_bias() for block in self.blocks]
+
+    def forward(self, x: Tensor, state: CellState) -> tuple[Tensor, CellState]:
+        h, c, biases = state
+        f = x
+        for i, (block, bias) in enumerate(zip(self.blocks, biases, strict=True)):
+            f = block(f, x if i else h, bias)
+        gate = f.sigmoid()
+        c = gate * (c + f.tanh())
+        h = gate * c.tanh()
+        return h, (h, c, biases)

@@ -1,0 +1,109 @@
+"""SwinLSTM-D and SwinLSTM-B (Tang et al. 2023): a patch embedding, cells, and a head."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from vpbench.api import RecurrentModel, Task
+from vpbench_swinlstm import SwinBOptions, SwinDOptions, SwinOptions
+from vpbench_swinlstm.authors import rename
+from vpbench_swinlstm.cell import Cell, CellState, Reorder
+from vpbench_swinlstm.grid import Grid, covering_grid
+
+State = tuple[list[CellState], Tensor | None]  # the cells' states, and the label's embedding
+
+
+class Merge(nn.Module):
+    """(B, L, C) on `grid` -> (B, L/4, 2C)"""
+
+    def __init__(self, grid: Grid, width: int) -> None:
+        super().__init__()
+        self.quads = Reorder(grid.quad_order("c r"))
+        self.norm = nn.LayerNorm(4 * width)
+        self.linear = nn.Linear(4 * width, 2 * width, bias=False)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.linear(self.norm(self.quads(x).view(len(x), -1, 4 * x.shape[2])))
+
+
+class Expand(nn.Module):
+    """(B, L/4, 2C) -> (B, L, C) on `grid`"""
+
+    def __init__(self, grid: Grid, width: int) -> None:
+        super().__init__()
+        self.quads = Reorder(grid.quad_order("r c"))
+        self.linear = nn.Linear(2 * width, 4 * width, bias=False)
+        self.norm = nn.LayerNorm(width)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.norm(self.quads.undo(self.linear(x).view(len(x), -1, x.shape[2] // 2)))
+
+
+class SwinLSTM(RecurrentModel):
+    """Each cell is followed by a change of resolution."""
+
+    def __init__(
+        self, task: Task, options: SwinOptions, grid: Grid, cells: Iterable[Cell], resamplers: Iterable[nn.Module]
+    ) -> None:
+        super().__init__(task, options)
+        self.grid, p, width = grid, options.patch, options.width
+        self.cells: Any = nn.ModuleList(cells)
+        self.resamplers = nn.ModuleList(resamplers)
+        self.windows = Reorder(grid.raster_order())
+        self.embed = nn.Conv2d(task.channels, width, p, stride=p)
+        self.embed_norm = nn.LayerNorm(width)
+        self.head = nn.ConvTranspose2d(width, task.channels * (p // 2) ** 2, 3, 2, padding=1, output_padding=1)
+        if options.head_bias is not None and self.head.bias is not None:
+            nn.init.constant_(self.head.bias, options.head_bias)
+        # Made last, so that one seed gives the other weights the same values with and without the label.
+        self.label = nn.Parameter(0.5 * torch.randn(task.classes, width)) if task.classes else None
+
+    def initial_state(self, batch: int, device: torch.device, label: Tensor | None) -> State:
+        embedded = None if self.label is None else self.label[label][:, None]
+        return [cell.initial_state(batch, device) for cell in self.cells], embedded
+
+    def step(self, frame: Tensor, state: State) -> tuple[Tensor, State]:
+        before, label = state
+        height, width = frame.shape[-2:]
+        rows, cols, p = self.grid.rows, self.grid.cols, self.options.patch
+        x = self.embed(F.pad(frame, (0, cols * p - width, 0, rows * p - height)))
+        x = self.embed_norm(self.windows(x.flatten(2).mT.contiguous()))  # (B, L, E)
+        if label is not None:
+            x = x + label
+        after = []
+        for cell, resample, cell_state in zip(self.cells, self.resamplers, before, strict=True):
+            x, cell_state = cell(x, cell_state)
+            x = resample(x)
+            after.append(cell_state)
+        x = self.windows.undo(x).mT.unflatten(2, (rows, cols))  # (B, E, rows, cols)
+        return F.pixel_shuffle(self.head(x), p // 2)[..., :height, :width].sigmoid(), (after, label)
+
+    def import_weights(self, state: dict[str, Tensor]) -> None:
+        state = rename(state)
+        if self.label is not None:
+            state.setdefault("label", torch.zeros_like(self.label))
+        self.load_state_dict(state)
+
+
+class SwinLSTMD(SwinLSTM):
+    def __init__(self, task: Task, options: SwinDOptions) -> None:
+        grid = covering_grid(task.height, task.width, options.patch, options.window, levels=3)
+        e, depths = options.width, options.depths
+        down = torch.linspace(0, options.drop_path, sum(depths[:2])).split(list(depths[:2]))
+        up = torch.linspace(options.drop_path, 0, sum(depths[2:])).split(list(depths[2:]))
+        cells = [
+            Cell(grid.halved(level), e << level, heads, rates.tolist())
+            for level, heads, rates in zip((0, 1, 2, 1), options.heads, down + up, strict=True)
+        ]
+        resamplers = [Merge(grid, e), Merge(grid.halved(), 2 * e), Expand(grid.halved(), 2 * e), Expand(grid, e)]
+        super().__init__(task, options, grid, cells, resamplers)
+
+
+class SwinLSTMB(SwinLSTM):
+    def __init__(self, task: Task, options: SwinBOptions) -> None:
+        grid = covering_grid(task.height, task.width, options.patch, options.window, levels=1)
+        cell = Cell(grid, options.width, options.heads, [options.drop_path] * options.depth)
+        super().__init__(task, options, grid, [cell], [nn.Identity()])
