@@ -42,6 +42,8 @@ class ARFreeOptions(Options):
     """D in the formula of the training noise; by default the frame's longer side. Larger means noisier."""
     weighting: Literal["paper", "uniform"] = "paper"
     """The loss weight w(σ). The paper's neglects the high noise at which a small model learns where things go."""
+    skip: bool = True
+    """EDM's skip from the noisy input. A tiny network never learns to cancel it, and leaves speckle."""
     solver: Annotated[Literal["multistep", "heun", "dpmpp"], AtPrediction] = "multistep"
     """The authors' fourth-order linear multistep method, Heun's, or DPM-Solver++ (2M)."""
     solver_steps: Annotated[int, AtPrediction] = Field(50, ge=1, le=1000)
@@ -76,8 +78,9 @@ QUICK = {
     "model.neighbourhood": 5,
     "model.sigma_min": 0.2,
     "model.sigma_max": 80.0,
-    "model.sigma_size": 1024,
+    "model.sigma_size": 512,
     "model.weighting": "uniform",
+    "model.skip": False,
     "model.solver": "dpmpp",
     "model.solver_steps": 5,
     "train.batch_size": 4,

@@ -8,9 +8,11 @@ from torch import Tensor
 SIGMA_DATA = 0.5
 
 
-def preconditioning(sigma: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-    """c_skip, c_out and c_in."""
+def preconditioning(sigma: Tensor, skip: bool) -> tuple[Tensor, Tensor, Tensor]:
+    """c_skip, c_out and c_in. Without `skip` the first two are those of infinite noise: F is the clean frames."""
     c_in = (sigma**2 + SIGMA_DATA**2).rsqrt()
+    if not skip:
+        return torch.zeros_like(sigma), torch.full_like(sigma, SIGMA_DATA), c_in
     return (SIGMA_DATA * c_in) ** 2, sigma * SIGMA_DATA * c_in, c_in
 
 

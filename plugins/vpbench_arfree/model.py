@@ -39,6 +39,10 @@ class ARFree(Model):
         times = (index + 0.5) / (self.task.context + self.task.horizon)
         return self.denoiser.given(context.repeat_interleave(n, 0), mn, times, label)
 
+    def denoise(self, network: Network, x: Tensor, sigma: Tensor) -> Tensor:
+        c_skip, c_out, c_in = edm.preconditioning(sigma.view(-1, 1, 1, 1, 1), self.options.skip)
+        return c_skip * x + c_out * network(c_in * x, sigma)
+
     def loss(self, context: Tensor, future: Tensor, label: Tensor | None) -> Tensor:
         options, size = self.options, self.tuple_frames
         context, future = self._inward(context), self._inward(future)
@@ -53,7 +57,7 @@ class ARFree(Model):
 
         clean = future[window].flatten(0, 1)
         x = clean + sigma * noise.flatten(0, 1)
-        c_skip, c_out, c_in = edm.preconditioning(sigma)
+        c_skip, c_out, c_in = edm.preconditioning(sigma, options.skip)
         output = self.network(context, starts.to(device), label)(c_in * x, sigma.flatten())
         weight = edm.paper_weight(sigma) if options.weighting == "paper" else 1.0
         loss = (weight * (output - (clean - c_skip * x) / c_out) ** 2).mean()
@@ -116,7 +120,7 @@ class ARFree(Model):
         network = self.network(context, torch.tensor(starts, device=noise.device).expand(len(noise), -1), label)
         sigmas = edm.karras_sigmas(options.solver_steps, options.sigma_min, options.sigma_max)
         solved = SOLVERS[options.solver](
-            lambda x, sigma: denoise(network, x, x.new_full((len(x),), sigma)), sigmas[0] * noise.flatten(0, 1), sigmas
+            lambda x, sigma: self.denoise(network, x, x.new_full((len(x),), sigma)), sigmas[0] * noise.flatten(0, 1), sigmas
         )
         return solved.view_as(noise)
 
@@ -127,8 +131,3 @@ class ARFree(Model):
 
     def import_weights(self, state: dict[str, Tensor]) -> None:
         self.load_state_dict(authors.rename(state, self.options.head_width))
-
-
-def denoise(network: Network, x: Tensor, sigma: Tensor) -> Tensor:
-    c_skip, c_out, c_in = edm.preconditioning(sigma.view(-1, 1, 1, 1, 1))
-    return c_skip * x + c_out * network(c_in * x, sigma)

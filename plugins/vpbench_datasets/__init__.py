@@ -32,10 +32,9 @@ def _scales(*, quick: dict[str, Any], small: dict[str, Any], paper: dict[str, An
     return {"quick": keyed(common | quick), "small": keyed(common | small), "paper": keyed(common | paper)}
 
 
-def _shapes(**common: Any) -> dict[str, Any]:
+def _shapes(quick: dict[str, Any], **common: Any) -> dict[str, Any]:
     small, paper = {"size": 32, "clips": 512}, {"size": 64, "context": 10, "clips": 10_000}
-    # In a quick budget no model learns to turn an arbitrary heading, so the label would seem worth nothing.
-    return _scales(quick={"size": 32, "headings": 90}, small=small, paper=paper, **common)
+    return _scales(quick={"size": 32} | quick, small=small, paper=paper, **common)
 
 
 KTH_HOME = "http://www.csc.kth.se/cvap/actions/"
@@ -82,7 +81,7 @@ def vpbench_datasets() -> list[DatasetSpec]:
             target="vpbench_datasets.shapes:listing",
             options=ShapesOptions,
             embedded=True,
-            scales=_shapes(),
+            scales=_shapes({}),
         ),
         DatasetSpec(
             name="turning_shapes",
@@ -90,7 +89,8 @@ def vpbench_datasets() -> list[DatasetSpec]:
             target="vpbench_datasets.shapes:listing",
             options=ShapesOptions,
             embedded=True,
-            scales=_shapes(turning=0.8),
+            # In the quick budget no model learns to turn an arbitrary heading, and the label would seem worth little.
+            scales=_shapes({"headings": 90}, turning=0.8),
         ),
         DatasetSpec(
             name="moving_mnist",
