@@ -1,6 +1,7 @@
 """The errors that reach a user, and ways to word one."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from difflib import get_close_matches
 from typing import Any, TypeVar
 
@@ -26,7 +27,7 @@ class StaleFileError(Exception):
 def nearest(name: str, valid: Iterable[str]) -> str:
     """A sentence that offers the valid name closest to `name`, or lists them all."""
     names = sorted(set(valid))
-    if close := get_close_matches(name.lower(), names, n=1):
+    if close := get_close_matches(name, names, n=1) or get_close_matches(name.lower(), names, n=1):
         return f"Did you mean '{close[0]}'?"
     return f"Choose from: {', '.join(names)}." if names else "There are none to choose from."
 
@@ -37,6 +38,17 @@ def choose(what: str, name: Name, valid: Iterable[str]) -> Name:
     if name not in names:
         raise UserError(f"Unknown {what} '{name}'. {nearest(name, names)}")
     return name
+
+
+@contextmanager
+def located(where: str | None) -> Iterator[None]:
+    """Say in which file, and under which key, a mistake was made."""
+    try:
+        yield
+    except UserError as error:
+        if where is None or str(error).startswith((where.partition(": ")[0], "--")):
+            raise
+        raise UserError(f"{where}: {error}") from None
 
 
 def summary(error: BaseException) -> str:

@@ -120,7 +120,9 @@ class ARFree(Model):
         network = self.network(context, torch.tensor(starts, device=noise.device).expand(len(noise), -1), label)
         sigmas = edm.karras_sigmas(options.solver_steps, options.sigma_min, options.sigma_max)
         solved = SOLVERS[options.solver](
-            lambda x, sigma: self.denoise(network, x, x.new_full((len(x),), sigma)), sigmas[0] * noise.flatten(0, 1), sigmas
+            lambda x, sigma: self.denoise(network, x, x.new_full((len(x),), sigma)),
+            sigmas[0] * noise.flatten(0, 1),
+            sigmas,
         )
         return solved.view_as(noise)
 

@@ -100,8 +100,8 @@ class Cell(nn.Module):
             Block(grid, width, heads, bool(i % 2), rate) for i, rate in enumerate(drop_paths)
         )
 
-    def initial_state(self, batch: int, device: torch.device) -> CellState:
-        zeros = torch.zeros(batch, *self.shape, device=device)
+    def initial_state(self, batch: int) -> CellState:
+        zeros = self.blocks[0].bias_table.new_zeros(batch, *self.shape)
         return zeros, zeros, [block.attention_bias() for block in self.blocks]
 
     def forward(self, x: Tensor, state: CellState) -> tuple[Tensor, CellState]:

@@ -63,7 +63,7 @@ class SwinLSTM(RecurrentModel):
 
     def initial_state(self, batch: int, device: torch.device, label: Tensor | None) -> State:
         embedded = None if self.label is None else self.label[label][:, None]
-        return [cell.initial_state(batch, device) for cell in self.cells], embedded
+        return [cell.initial_state(batch) for cell in self.cells], embedded
 
     def step(self, frame: Tensor, state: State) -> tuple[Tensor, State]:
         before, label = state

@@ -58,7 +58,7 @@ def run(
     )
     origin = str(study or "run")
     tell: Callable[[str], None] = cache(console.say) if rank() == 0 else lambda message: None  # each message once
-    blocks = grid.expand(wanted, read_overrides(set), origin, tell)
+    blocks = grid.expand(wanted, read_overrides(set), str(study) if study else None, tell)
     check_root_used(Path(data_root) if data_root else None, [block.data for block in blocks])
     planner = Planner(out, retrain, reuse_stale, tell)
     if dry_run:

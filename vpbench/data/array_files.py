@@ -92,7 +92,8 @@ def read_clip(array: Any, layout: str, clip: int) -> Iterator[np.ndarray]:
         except OSError as error:
             raise UserError(f"it is damaged ({error})") from None
         if hasattr(part, "detach"):
-            part = (part.detach().float() if part.is_floating_point() else part.detach()).cpu().numpy()
+            half = part.is_floating_point() and part.element_size() < 4  # numpy has no bfloat16
+            part = (part.float() if half else part).numpy(force=True)
         part = np.asarray(part).transpose([axes.index(axis) for axis in "THWC" if axis in axes])
         yield part if "C" in axes else part[..., None]
 

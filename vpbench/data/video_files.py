@@ -85,7 +85,8 @@ def _convert(frame: av.VideoFrame, scaler: VideoReformatter, shaping: Shaping) -
     height, width = size if shaping.crop else shaping.scaled(*size[::order])[::order]
     deep = frame.format.components[0].bits > 8
     grey = frame.format.name.startswith("gray")
-    target = ("gray16le" if grey else "rgb48le") if deep else ("gray" if grey else "rgb24")
+    # Planar for deep colour: with these flags FFmpeg's packed rgb48 comes out wrong.
+    target = ("gray16le" if grey else "gbrp16le") if deep else ("gray" if grey else "rgb24")
     pixels = scaler.reformat(frame, width, height, target, interpolation=SCALING, threads=1).to_ndarray()
     pixels = np.rot90(np.atleast_3d(pixels / np.float32(65535) if deep else pixels), turns)
     return shaping(pixels, resized=not shaping.crop)

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from itertools import product
 
 from vpbench.api import ModelSpec, SamplerSpec
-from vpbench.errors import UserError, choose
+from vpbench.errors import UserError, choose, located
 from vpbench.plan.datasets import DataPlan, plan_data
 from vpbench.plan.entries import Entry, plan_entry
 from vpbench.plan.metrics import MetricPlan, plan_metrics
@@ -32,7 +32,8 @@ class Block:
     entries: list[Entry] = field(default_factory=list)
 
 
-def expand(study: Study, overrides: Settings, origin: str, tell: Callable[[str], None]) -> list[Block]:
+def expand(study: Study, overrides: Settings, file: str | None, tell: Callable[[str], None]) -> list[Block]:
+    origin = file or "run"
     if not study.entries:
         raise UserError(
             "Name a model with --model, or give a study file with entries. `vpbench list` shows the models."
@@ -43,16 +44,21 @@ def expand(study: Study, overrides: Settings, origin: str, tell: Callable[[str],
     general, last = Layer(study.set, f"{origin}: set"), Layer(overrides, "--set")
     per_protocol = [Layer(part.set, f"{origin}: protocols[{i}].set") for i, part in enumerate(study.protocols, 1)]
     per_entry = [Layer(part.set, f"{origin}: entries[{i}].set") for i, part in enumerate(study.entries, 1)]
-    combinations = [list(_combine(part, study.control, tell)) for part in study.entries]
+    combinations = []
+    for i, entry in enumerate(study.entries, 1):
+        with located(file and f"{file}: entries[{i}]"):
+            combinations.append(list(_combine(entry, study.control, tell)))
     names = Counter((name, conditioning) for some in combinations for _, _, conditioning, name in some if name)
     if twice := [name for (name, _), count in names.items() if count > 1]:
         raise UserError(f"{origin}: two entries are named '{twice[0]}'.")
 
     blocks = []
-    for part, own in zip(study.protocols, per_protocol, strict=True):
+    for i, (part, own) in enumerate(zip(study.protocols, per_protocol, strict=True), 1):
         layers = [general, own, last]
-        data = plan_data(part.dataset, part.data_root, study.scale, layers)
-        block = Block(data, part.seeds or study.seeds, plan_metrics(study.metrics, layers))
+        with located(file and f"{file}: protocols[{i}]"):
+            data = plan_data(part.dataset, part.data_root, study.scale, layers)
+        with located(file and f"{file}: metrics"):
+            block = Block(data, part.seeds or study.seeds, plan_metrics(study.metrics, layers))
         for some, layer in zip(combinations, per_entry, strict=True):
             for model, sampler, conditioning, name in some:
                 stack = [general, own, layer, last]

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from vpbench.data.protocol import Protocol
-from vpbench.errors import UserError, choose
+from vpbench.errors import UserError, choose, located
 from vpbench.plan.entries import Entry
 from vpbench.plan.grid import Block
 from vpbench.plan.metrics import MetricPlan, applicable
@@ -193,10 +193,8 @@ def _claims(rows: dict[str, Entry], seeds: int, protocol: Protocol, study: Study
 
     def keys(name: str, where: str) -> dict[str, str]:
         """The row of that name under each conditioning."""
-        try:
+        with located(f"{origin}: {where}"):
             choose("row", name, (name for entry in rows.values() for name in names(entry)))
-        except UserError as error:
-            raise UserError(f"{origin}: {where}: {error}") from None
         found = [(entry.conditioning, key) for key, entry in rows.items() if name in names(entry)]
         if len(dict(found)) < len(found):
             raise UserError(f"{origin}: {where}: several rows go by '{name}'. Give the entry a name.")

@@ -1,0 +1,143 @@
+import math
+
+import pytest
+import torch
+from safetensors.torch import load_file
+
+from helpers import TINY_ARFREE, rows, run, stamps
+from vpbench.api import Task
+from vpbench_arfree import ARFreeOptions, edm
+from vpbench_arfree.model import ARFree
+from vpbench_arfree.solvers import SOLVERS, multistep
+
+REFERENCE = ARFreeOptions(
+    tuple_frames=3,
+    motion_width=4,
+    motion_depth=2,
+    widths=(32, 64),
+    depths=(1, 2),
+    feed_forward=(48, 96),
+    mapping=(1, 32, 48),
+    head_width=16,
+    neighbourhood=5,
+)
+
+
+def small(horizon=7, **options):
+    torch.manual_seed(0)
+    model = ARFree(Task(1, 16, 16, 2, horizon), REFERENCE.model_copy(update={"solver_steps": 3} | options)).eval()
+    for parameter in model.requires_grad_(False).parameters():
+        parameter += 0.05 * torch.randn_like(parameter)
+    return model
+
+
+def generators(*seeds):
+    return [torch.Generator().manual_seed(seed) for seed in seeds]
+
+
+@torch.no_grad()
+def test_matches_the_authors_network(shared):
+    state, io = (load_file(shared / f"reference/arfree-tiny.{part}.safetensors") for part in ("weights", "io"))
+    model = ARFree(Task(3, 32, 32, 4, 9, classes=6), REFERENCE).eval()
+    model.import_weights(state)
+    k, m0 = io["frame_index"][:, 4], model.encoder(io["context"])
+    network = model.network(io["context"], k[:, None] - 4, io["label"])
+    sigmas = edm.karras_sigmas(12, 0.001, 1000)
+    found = {
+        "m0": m0,
+        "mn": model.predictor(m0, k, io["label"]),
+        "denoised": model.denoise(network, io["x"], io["sigma"]),
+        "sampled": multistep(lambda x, s: model.denoise(network, x, torch.full((2,), s)), 1000 * io["x"], sigmas),
+    }
+    for name, value in found.items():
+        torch.testing.assert_close(value, io[name], atol=2e-3 if name == "sampled" else 1e-4, rtol=0)
+
+
+@pytest.mark.parametrize(("size", "median"), [(64, 0.708), (128, 1.413)])
+def test_training_noise_has_the_papers_median(size, median):
+    assert edm.training_sigma(torch.tensor([0.5]), size, 0.001, 1000).item() == pytest.approx(median, abs=1e-3)
+
+
+def test_has_the_papers_size_on_kth():
+    with torch.device("meta"):
+        model = ARFree(Task(3, 64, 64, 10, 30, classes=6), ARFreeOptions())
+    assert sum(parameter.numel() for parameter in model.parameters()) == 99_855_425
+
+
+def test_half_of_a_clips_noise_is_shared():
+    first, second = edm.clip_noise(2, (100_000,), *generators(0))
+    assert first.var().item() == pytest.approx(1, abs=0.02)
+    assert (first * second).mean().item() == pytest.approx(0.5, abs=0.02)
+
+
+@pytest.mark.parametrize("name", SOLVERS)
+def test_solvers_reach_the_exact_solution_for_gaussian_data(name):
+    # For data of variance 1 the ideal denoiser is x / (1 + σ²), and x(σ) goes with sqrt(1 + σ²).
+    solved = SOLVERS[name](lambda x, s: x / (1 + s**2), torch.tensor([80.0]), edm.karras_sigmas(60, 0.002, 80))
+    assert solved.item() == pytest.approx(80 / math.sqrt(1 + 80**2), rel=0.01)
+
+
+@pytest.mark.parametrize("autoregressive", [False, True])
+def test_no_predicted_frame_is_an_input_except_in_the_autoregressive_twin(autoregressive, monkeypatch):
+    model, context, seen = small(autoregressive=autoregressive), torch.rand(1, 2, 1, 16, 16), []
+    given = model.denoiser.given
+    monkeypatch.setattr(model.denoiser, "given", lambda frames, *rest: seen.extend(frames) or given(frames, *rest))
+    model.encoder.register_forward_pre_hook(lambda _, inputs: seen.extend(inputs[0]))
+    model.predict(context, 7, None, generators(0))
+    assert len(seen) >= 4
+    assert all(torch.equal(frames, 2 * context[0] - 1) for frames in seen) != autoregressive
+
+
+def test_a_far_tuple_alone_is_the_same_and_costs_one_tuple():
+    model, context, batches = small(), torch.rand(1, 2, 1, 16, 16), []
+    whole = model.predict(context, 7, None, generators(0))
+    model.denoiser.patch_out.register_forward_pre_hook(lambda _, inputs: batches.append(len(inputs[0])))
+    torch.testing.assert_close(model.predict_from(6, context, 7, None, generators(0)), whole[:, 6:], atol=1e-4, rtol=0)
+    assert set(batches) == {1}
+
+
+def test_a_sample_does_not_depend_on_its_batch():
+    model, context = small(), torch.rand(3, 2, 1, 16, 16)
+    together = model.predict(context, 7, None, generators(0, 1, 2))
+    torch.testing.assert_close(model.predict(context[2:], 7, None, generators(2)), together[2:], atol=1e-4, rtol=0)
+    assert not torch.allclose(model.predict(context[2:], 7, None, generators(3)), together[2:], atol=1e-2)
+
+
+def test_training_tuples_overlap_and_cover_the_horizon():
+    model = small()
+    draws = [model._draw_tuples(8, 7) for _ in range(50)]
+    assert {overlap for _, overlap in draws} == {1, 2}
+    assert all((starts[:, 1] - starts[:, 0] == 3 - overlap).all() for starts, overlap in draws)
+    assert set(torch.cat([starts for starts, _ in draws]).flatten().tolist()) == set(range(5))
+
+
+def test_the_consistency_loss_adds_in_proportion_to_its_weight():
+    context, future = torch.rand(2, 9, 1, 16, 16).split([2, 7], 1)
+    without, once, twice = (small(consistency=weight).loss(context, future, None).item() for weight in (0, 1, 2))
+    assert once > without
+    assert twice - once == pytest.approx(once - without, rel=1e-3)
+
+
+def test_another_solver_or_more_samples_train_nothing():
+    run("arfree", TINY_ARFREE)
+    before = stamps()
+    run("arfree", TINY_ARFREE | {"model.solver": "heun"})
+    board = run("arfree", TINY_ARFREE | {"eval.samples": 3}, metric=["diversity", "mse_of_mean", "temporal"])
+    assert stamps() == before
+    found = {name: row["metrics"] for name, row in rows(board).items() if row["model"] == "arfree"}
+    assert len(found) == 3
+    assert sum("solver=heun" in name for name in found) == 1
+    (several,) = [
+        {k: cell["mean"] for k, cell in metrics.items()} for name, metrics in found.items() if "samples=3" in name
+    ]
+    assert several["mse_best_of_3"] < several["mse"]
+    # The mean error of K samples is the error of their mean, plus (K - 1) / 2K of their mean squared distance.
+    assert several["mse"] == pytest.approx(several["mse_of_mean"] + several["diversity"] / 3, rel=1e-4)
+    assert "diversity" not in rows(board)["copy_last"]["metrics"]
+
+
+@pytest.mark.parametrize("variant", [{"model.motion": False}, {"model.consistency": 0}, {"model.autoregressive": True}])
+def test_each_variant_is_a_row_of_its_own(variant):
+    run("arfree", TINY_ARFREE)
+    scores = [row["metrics"]["mse"]["mean"] for row in rows(run("arfree", TINY_ARFREE | variant)).values()]
+    assert len(set(scores)) == 4

@@ -1,0 +1,46 @@
+import pytest
+import torch
+
+from helpers import TINY, run, weight_files
+from vpbench.api import ModelSpec, Task
+from vpbench.plan.entries import plan_entry
+from vpbench.registry.installed import find
+from vpbench.train.models import new_model
+
+# In each of ConvLSTM's four cells OpenSTL also counts a 5 x 5 and a 1 x 1 convolution that its forward pass never calls.
+NEVER_RUN = 4 * 256 * 128 * (25 + 1)
+
+
+def build(name, scale, task, **options):
+    entry = plan_entry(find(ModelSpec, name), None, "frames", scale, "", [])
+    return new_model(entry.model, entry.model_options.model_copy(update=options), task, 0)
+
+
+@pytest.mark.parametrize(
+    ("name", "published"),
+    [("convlstm", 15.0e6 - NEVER_RUN), ("predrnn_v2", 23.9e6), ("simvp", 46.8e6), ("tau", 44.7e6)],
+)
+def test_the_paper_scale_has_the_published_size(name, published):
+    with torch.device("meta"):
+        model = build(name, "paper", Task(1, 64, 64, 10, 10))
+    assert sum(parameter.numel() for parameter in model.parameters()) == pytest.approx(published, rel=0.01)
+
+
+@pytest.mark.parametrize(("name", "option"), [("predrnn_v2", "decoupling"), ("tau", "divergence")])
+def test_the_extra_loss_reaches_the_training(name, option):
+    for weight in (0, 10):
+        run(name, TINY | {f"model.{option}": weight}, out=str(weight))
+    assert weight_files("0", f"{name}*") != weight_files("10", f"{name}*")
+
+
+@pytest.mark.parametrize("name", ["convlstm", "predrnn_v2", "swinlstm_b"])
+def test_sss_trains_them_unchanged(name):
+    run(name, TINY, sampler="sss")
+    assert len(set(weight_files(pattern=f"{name}*").values())) == 2
+
+
+@pytest.mark.parametrize("name", ["swinlstm_d", "swinlstm_b", "arfree", "convlstm", "predrnn_v2", "simvp", "tau"])
+def test_the_small_scale_predicts_in_mixed_precision(name):
+    model = build(name, "small", Task(3, 16, 16, 2, 2)).eval()
+    with torch.no_grad(), torch.autocast("cpu"):
+        assert model.predict(torch.rand(1, 2, 3, 16, 16), 2, None, None).isfinite().all()

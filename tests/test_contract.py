@@ -1,0 +1,94 @@
+"""Our plugins keep the contract, and each check catches a plugin that breaks it."""
+
+import itertools
+
+import numpy as np
+import pytest
+import torch
+
+from toys import Tiny
+from vpbench.api import ClipGenerator, DatasetSpec, FrameMetric, Listing, MetricSpec, ModelSpec, Sampler, SamplerSpec
+from vpbench.registry.installed import installed
+from vpbench.testing import CHECKS, check_plugin, run_checks
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "item", [item for item in installed() if item.provider == "vpbench"], ids=lambda item: item.name
+)
+def test_every_plugin_of_ours_passes(item, request):
+    if getattr(item.plugin.spec, "weights", ()):
+        request.getfixturevalue("weights")
+    folder = {"kth": "kth", "kth128": "kth", "moving_mnist": "mnist"}.get(item.name)
+    check_plugin(item.name, data_root=folder and request.getfixturevalue("shared") / "data" / folder)
+
+
+def model(spoil, start=lambda self: None):
+    class Faulty(Tiny):
+        def __init__(self, task, options):
+            super().__init__(task, options)
+            start(self)
+
+        def predict(self, context, horizon, label, generators):
+            return spoil(super().predict(context, horizon, label, generators), self)
+
+    return ModelSpec(name="faulty", summary="", target=Faulty)
+
+
+def sampler(future):
+    return SamplerSpec(name="faulty", summary="", target=type("Faulty", (Sampler,), {"future": future}))
+
+
+def metric(score, **spec):
+    body = {"score": lambda self, pred, truth, context: score(pred, truth)}
+    return MetricSpec(name="faulty", summary="", target=type("Faulty", (FrameMetric,), body), **spec)
+
+
+def dataset(make):
+    def listing(root, options):
+        return Listing(generator=ClipGenerator(lambda rng, split: (make(rng, options.frames), None)))
+
+    return DatasetSpec(name="faulty", summary="", target=listing, embedded=True)
+
+
+def error(pred, truth):
+    return (pred - truth).abs().mean((2, 3, 4))
+
+
+def counting(self, progress, probe):
+    self.calls = getattr(self, "calls", 0) + 1
+    return 1 / self.calls
+
+
+TICKS = itertools.count()
+
+FAULTS = {
+    ("model", "shapes"): model(lambda x, m: x[:, :, :1]),
+    ("model", "odd_sizes"): model(lambda x, m: x[..., : x.shape[-1] // 2 * 2]),
+    ("model", "other_horizons"): model(lambda x, m: x[:, :10]),
+    ("model", "ranges"): model(lambda x, m: 255 * x),
+    ("model", "repeatable"): model(lambda x, m: x, lambda m: m.conv.bias.data.fill_(next(TICKS) % 7 / 7)),
+    ("model", "declared_noise"): model(lambda x, m: x + 0.01 * torch.randn_like(x)),
+    ("model", "batch_independent"): model(lambda x, m: x - x.mean(0) / 2),
+    ("model", "restores"): model(lambda x, m: x + m.offset, lambda m: setattr(m, "offset", torch.rand(()))),
+    ("model", "gradients"): model(lambda x, m: x, lambda m: setattr(m, "spare", torch.nn.Linear(1, 1))),
+    ("model", "overfits"): model(lambda x, m: 0 * x),
+    ("sampler", "shapes"): sampler(lambda self, progress, probe: torch.ones(len(probe.truth))),
+    ("sampler", "ranges"): sampler(lambda self, progress, probe: 1 - 2 * progress),
+    ("sampler", "repeatable"): sampler(counting),
+    ("metric", "shapes"): metric(lambda pred, truth: error(pred, truth).mean(1)),
+    ("metric", "repeatable"): metric(lambda pred, truth: pred.sub_(truth).abs().mean((2, 3, 4))),
+    ("metric", "batch_independent"): metric(lambda pred, truth: error(pred, truth) / len(pred)),
+    ("metric", "direction"): metric(error, better="higher"),
+    ("dataset", "shapes"): dataset(lambda rng, frames: rng.random((14, 8, 8, 1))),
+    ("dataset", "ranges"): dataset(lambda rng, frames: 255 * rng.random((frames, 8, 8, 1))),
+    ("dataset", "repeatable"): dataset(lambda rng, frames: np.full((frames, 8, 8, 1), next(TICKS) % 997 / 997)),
+    ("dataset", "held_out"): dataset(lambda rng, frames: np.zeros((frames, 8, 8, 1))),
+}
+
+
+@pytest.mark.parametrize(("kind", "check"), [(kind, check.__name__) for kind in CHECKS for check in CHECKS[kind]])
+def test_each_check_catches_its_fault_and_says_what_to_mend(kind, check):
+    result = next(result for result in run_checks(FAULTS[kind, check]) if result.check == check)
+    assert result.status == "FAILED"
+    assert "Error:" not in result.message

@@ -1,0 +1,173 @@
+"""Strangers' plugins: broken ones, edited ones, and ones that were never packaged."""
+
+import importlib
+import json
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import vpbench
+from helpers import TINY, TINY_DATA, flags, mse, rows, run, stamps
+from vpbench import UserError
+from vpbench.registry.installed import installed
+from vpbench.testing import run_checks
+
+MANIFEST = """
+from vpbench.api import ModelSpec, hookimpl
+
+@hookimpl
+def vpbench_models():
+    return [ModelSpec(name="{name}", summary="", target="{name}.model:Shade", trained=False)]
+"""
+MODEL = """
+import torch
+from vpbench.api import Model
+
+def shade():
+    return 0.25
+
+class Shade(Model):
+    trained = False
+
+    def predict(self, context, horizon, label, generators):
+        return torch.full((len(context), horizon, *context.shape[2:]), shade())
+"""
+
+
+@pytest.fixture
+def install(tmp_path, monkeypatch):
+    """Lays a package out as pip would, in a folder on the path."""
+    site, checkout = tmp_path / "site", tmp_path / "checkout"
+    monkeypatch.setattr(sys, "dont_write_bytecode", True)
+    for folder in (site, checkout):
+        folder.mkdir()
+        monkeypatch.syspath_prepend(folder)
+    names = set()
+
+    def forget():
+        for module in [module for module in sys.modules if module.partition(".")[0] in names]:
+            del sys.modules[module]
+        importlib.invalidate_caches()
+        installed.cache_clear()
+
+    def lay_out(name, manifest=MANIFEST, model=MODEL, editable=False, version="1.0"):
+        package, info = (checkout if editable else site) / name, site / f"{name}-1.0.dist-info"
+        for folder in (package, info):
+            shutil.rmtree(folder, ignore_errors=True)
+            folder.mkdir()
+        (package / "__init__.py").write_text(manifest.replace("{name}", name))
+        (package / "model.py").write_text(model)
+        (info / "METADATA").write_text(f"Metadata-Version: 2.1\nName: {name}\nVersion: {version}\n")
+        (info / "entry_points.txt").write_text(f"[vpbench]\n{name} = {name}\n")
+        (info / "RECORD").write_text("")
+        names.add(name)
+        forget()
+
+    yield lay_out
+    forget()
+
+
+def test_broken_plugins_are_listed_with_their_causes_and_the_rest_works(install, cli):
+    causes = {
+        "raises": ("1 / 0", "ZeroDivisionError"),
+        "exits": ("print('bye'); raise SystemExit(3)", "SystemExit"),
+        "misspells": (MANIFEST.replace("vpbench_models", "vpbench_model"), "Did you mean 'vpbench_models'?"),
+        "forgets": (MANIFEST.replace("@hookimpl", ""), "@hookimpl"),
+        "lacks": ("import not_installed", "not_installed"),
+        "fails_in_hook": (MANIFEST.replace("return [", "return [][0] + ["), "IndexError"),
+        "too_new": (MANIFEST.replace("trained=False", "api=2"), "plugin API 2"),
+    }
+    for name, (manifest, _) in causes.items():
+        install(name, manifest)
+    install("lacks_later", model="import not_installed")
+    install("squatter", MANIFEST.replace('name="{name}"', 'name="tau"'))
+    install("healthy")
+    errors = {item["name"]: item["error"] for item in json.loads(cli("list", "--json").out) if item["error"]}
+    expected = {name: cause for name, (_, cause) in causes.items()} | {
+        "lacks_later": "not_installed",
+        "tau": "squatter and vpbench",
+    }
+    assert errors.keys() == expected.keys()
+    assert all(expected[name] in error for name, error in errors.items())
+
+    assert "healthy" in rows(run("healthy", TINY_DATA))
+    for name in ("raises", "too_new", "lacks_later", "tau"):
+        done = cli("run", "--model", name)
+        assert (done.status, expected[name] in done.err) == (2, True)
+
+
+def test_the_checks_catch_a_heavy_manifest_and_a_target_that_does_not_load(install):
+    install("heavy", "import scipy" + MANIFEST, model="import not_installed")
+    assert [(r.check, r.status) for r in run_checks("heavy")] == [("light_manifest", "FAILED"), ("loads", "FAILED")]
+
+
+def scores(board):
+    return sorted(row["metrics"]["mse"]["mean"] for row in rows(board).values() if row["model"] == "mine")
+
+
+def test_an_edit_never_returns_the_old_scores_unless_asked(install, capsys):
+    install("mine", editable=True)
+    old = scores(run("mine", TINY_DATA))
+    install("mine", model=MODEL.replace("0.25", "0.75"), editable=True)
+    assert scores(run("mine", TINY_DATA, reuse_stale=True)) == old
+    both = scores(run("mine", TINY_DATA))
+    assert both[0] == old[0] < both[1]
+    assert "mine runs again: the code of its model has changed" in capsys.readouterr().err
+
+
+def test_reinstalling_or_upgrading_a_release_trains_nothing(install):
+    install("mine")
+    run("mine", TINY_DATA)
+    before = stamps()
+    install("mine", model=MODEL + "# a better comment\n", version="2.0")
+    run("mine", TINY_DATA)
+    assert stamps() == before
+
+
+def test_an_edit_to_a_helper_beside_a_file_of_code_counts(monkeypatch):
+    monkeypatch.setattr(sys, "path", [*sys.path])
+    monkeypatch.setattr(sys, "dont_write_bytecode", True)
+    Path("my model.py").write_text("import my_helper" + MODEL.replace("0.25", "my_helper.SHADE"))
+    found = []
+    for shade in (0.25, 0.25, 0.75):
+        Path("my_helper.py").write_text(f"SHADE = {shade}")
+        board = run("my model.py:Shade", TINY_DATA)
+        found.append(len(rows(board)))
+        del sys.modules["my_helper"]
+    assert found == [3, 3, 4]
+    with pytest.raises(UserError, match="Did you mean 'Shade'"):
+        run("my model.py:Shad", TINY_DATA)
+
+
+@pytest.mark.slow
+def test_a_notebooks_class_runs_with_several_jobs_and_is_known_again_in_a_new_kernel():
+    cell = (Path(__file__).parent / "toys.py").read_text()
+    cell += f"import vpbench; vpbench.run(model=TinyRecurrent, sampler='ss', seeds=1, jobs=2, set={TINY})"
+    subprocess.run([sys.executable, "-c", cell], check=True)  # a class in __main__ that has no file
+    before = stamps()
+    assert mse(vpbench.leaderboard("runs").to_dict(), "TinyRecurrent + ss")
+    subprocess.run([sys.executable, "-c", cell], check=True)
+    assert stamps() == before
+
+
+@pytest.mark.slow
+def test_a_file_of_code_runs_with_several_jobs_and_predicts(cli):
+    reference = f"{Path(__file__).parent / 'toys.py'}:Tiny"
+    assert cli("run", "--model", reference, "--seeds", 2, "--jobs", 2, *flags(TINY)).status == 0
+    video = [[[[0.5]] * 16] * 16] * 2
+    assert vpbench.predict(next(Path("runs").glob("*/Tiny*")), video, model=reference).shape == (3, 16, 16, 1)
+
+
+def test_a_new_recurrent_model_is_short():
+    made = vpbench.new_plugin("model", "mine", recurrent=True)
+    assert sum(len(path.read_text().splitlines()) for path in made.glob("vpbench_mine/model.py")) in range(1, 40)
+
+
+@pytest.mark.parametrize("name", ["../up", "My Model", 'x"; import os', "sss", "metrics"])
+def test_a_new_plugins_name_must_be_plain_and_free(name):
+    with pytest.raises(UserError):
+        vpbench.new_plugin("model", name)
+    assert not list(Path().glob("vpbench*"))

@@ -1,0 +1,121 @@
+import json
+import re
+import tracemalloc
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+
+import vpbench
+from helpers import noise, write_frames, write_video
+from vpbench import UserError
+from vpbench.evaluate import pairs
+
+CAUSES = {
+    "empty.mp4": "empty",
+    "no_moov.mp4": "cut before its index",
+    "cut_half.mkv": "cut short",
+    "web_page.mp4": "not a readable video",
+    "frames_gap": "frame 7 is missing",
+    "frames_mixed_sizes": "another size",
+    "float_minus1_to_1.npy": "--range",
+    "float_0_to_255.npy": "--range",
+    "has_nan.npy": "NaN",
+    "object_dtype.npy": "pickled",
+    "several_arrays.npz": "--key",
+}
+
+
+def test_every_way_of_saving_a_clip_is_scored_or_refused_with_its_cause(shared, cli):
+    folder, wrong = shared / "inputs", {}
+    cases = json.loads((folder / "cases.json").read_text("utf-8"))
+    for case in cases:
+        done = cli("score", "--pred", folder / case["path"], "--truth", folder / case["truth"], "--json")
+        if case["expect"] == "refuse":
+            right = done.status == 2 and case["path"] in done.err and CAUSES[case["path"]] in done.err
+        else:
+            right = done.status == 0 and min(json.loads(done.out)["metrics"]["psnr"]["per_frame"]) > case["min_psnr"]
+        if not right:
+            wrong[case["path"]] = done.err or json.loads(done.out)["metrics"]["psnr"]
+    assert len(cases) > 40
+    assert not wrong
+
+
+def mse(pred, truth, **options):
+    return vpbench.score(pred, truth, **options)["metrics"]["mse"]
+
+
+def test_data_in_another_range_asks_for_it_and_then_scores_like_the_normalised_copy():
+    pred, truth = noise(2, 6, 16, 16, 1) / 255, noise(2, 6, 16, 16, 1, seed=1) / 255
+    with pytest.raises(UserError, match="--range LO HI"):
+        mse(250 + 60 * pred, 250 + 60 * truth)
+    expected = pytest.approx(((pred - truth) ** 2).mean())
+    assert mse(250 + 60 * pred, 250 + 60 * truth, range=(250, 310))["mean"] == expected
+    assert mse(2 * pred - 1, truth, range=(-1, 1), truth_range=(0, 1))["mean"] == expected
+
+
+def test_wide_integers_get_no_guessed_range():
+    with pytest.raises(UserError, match="uint16 with no stated range"):
+        mse(np.ones((6, 16, 16, 1), np.uint16), noise(6, 16, 16, 1))
+
+
+def test_the_layout_is_inferred_only_where_one_is_possible(capsys):
+    clips = noise(2, 6, 16, 20, 3)
+    assert vpbench.score(torch.from_numpy(clips).movedim(4, 1), clips)["layouts"] == {"pred": "NCTHW", "truth": "NTHWC"}
+    assert "pred: read as NCTHW" in capsys.readouterr().err
+    for shape in ((2, 3, 3, 16, 16), (20, 10, 16, 16)):
+        with pytest.raises(UserError, match=r"could be .* --layout"):
+            mse(noise(*shape), noise(*shape))
+
+
+def test_a_stated_layout_gives_way_where_the_truth_cannot_have_it():
+    clips = noise(2, 3, 16, 16, 3)
+    assert mse(clips.transpose(0, 1, 4, 2, 3), clips, layout="NTCHW")["mean"] == 0
+
+
+@pytest.mark.parametrize(
+    ("shape", "cause"),
+    [
+        ((3, 6, 16, 16, 3), "3 clips"),
+        ((2, 7, 16, 16, 3), "7 frames"),
+        ((2, 6, 16, 18, 3), "18x16"),
+        ((2, 6, 16, 16, 1), "--colour"),
+    ],
+)
+def test_nothing_is_resized_or_trimmed_to_fit(shape, cause):
+    with pytest.raises(UserError, match=cause):
+        mse(noise(*shape), noise(2, 6, 16, 16, 3))
+
+
+def test_folders_are_paired_by_name_whatever_their_forms_and_lengths():
+    short, long = np.zeros((2, 16, 16, 3), np.uint8), np.zeros((4, 16, 16, 3), np.uint8)
+    write_video("truth/a.mkv", short)
+    write_video("truth/b.v1.mkv", long)
+    write_frames("pred/a", short + 255)
+    np.save("pred/b.v1.npy", long)
+    assert mse("pred", "truth") == {"mean": 0.5, "per_frame": [0.5, 0.5, 0, 0]}
+    write_video("truth/c.mkv", short)
+    with pytest.raises(UserError, match=re.escape(f"{Path('truth/c.mkv')} has no partner")):
+        mse("pred", "truth")
+
+
+def test_a_long_clip_scored_in_pieces_gets_the_same_values(monkeypatch):
+    pred, truth = noise(2, 13, 16, 16, 1), noise(2, 14, 16, 16, 1, seed=1)
+    whole = vpbench.score(pred, truth, metric="temporal", context=1)
+    monkeypatch.setattr(pairs, "PIECE_VALUES", 4 * 256)
+    pieces = vpbench.score(pred, truth, metric="temporal", context=1)
+    for name, found in whole["metrics"].items():
+        assert pieces["metrics"][name]["per_frame"] == pytest.approx(found["per_frame"], rel=1e-4)
+        assert pieces["metrics"][name]["mean"] == pytest.approx(found["mean"], rel=1e-4)
+
+
+def test_ten_times_the_clips_take_no_more_memory():
+    peaks = []
+    for clips in (40, 400):
+        np.save("clips.npy", np.zeros((clips, 10, 64, 64, 3), np.uint8))
+        tracemalloc.start()
+        vpbench.score("clips.npy", "clips.npy")
+        peaks.append(tracemalloc.get_traced_memory()[1])
+        tracemalloc.stop()
+    assert peaks[1] < 1.3 * peaks[0]

@@ -1,0 +1,133 @@
+from pathlib import Path
+
+import pytest
+
+import vpbench
+from helpers import numbered, rows, stamps, write_video
+from vpbench import UserError
+
+STUDY = f"""
+description = "Does help help?"
+seeds = 2
+metrics = ["mse_sum"]
+primary = "mae"
+
+[set]
+data.size = 16
+data.context = 2
+"data.horizon" = 3
+eval.clips = 6
+train = {{ steps = 2, batch_size = 2, validations = 0 }}
+
+[[protocols]]
+dataset = "moving_shapes"
+
+[[entries]]
+name = "plain"
+model = '{Path(__file__).parent / "toys.py"}:TinyRecurrent'
+
+[[entries]]
+name = "held"
+model = '{Path(__file__).parent / "toys.py"}:TinyRecurrent'
+sampler = "ss"
+set = {{ sampler.end = 0.5 }}
+
+[[contrasts]]
+a = "held"
+b = "plain"
+"""
+
+
+def study(text=STUDY, path="study.toml", **options):
+    Path(path).parent.mkdir(exist_ok=True)
+    Path(path).write_bytes(text if isinstance(text, bytes) else text.encode())
+    return vpbench.run(path, jobs=1, **options)
+
+
+def test_a_study_names_its_rows_and_fixes_its_claims():
+    study()
+    board = vpbench.leaderboard("runs").to_dict()
+    assert sorted(rows(board)) == ["copy_last", "held", "mean_frame", "plain"]
+    assert [(c["a"], c["b"], c["metric"], c["exploratory"]) for c in board["contrasts"]] == [
+        ("held", "plain", "mae", False)
+    ]
+    assert vpbench.leaderboard("runs", primary="mse").to_dict()["contrasts"][0]["exploratory"]
+    assert all(c["exploratory"] for c in vpbench.leaderboard("runs", baseline="copy_last").to_dict()["contrasts"])
+
+
+def test_seeds_added_later_make_a_claim_exploratory():
+    study()
+    assert study(STUDY.replace("seeds = 2", "seeds = 3")).to_dict()["contrasts"][0]["exploratory"]
+
+
+def test_later_wins():
+    board = study(
+        STUDY.replace("[[protocols]]", "[[protocols]]\nset.eval.clips = 5"), seeds=1, set=["train.clips=6"]
+    ).to_dict()
+    assert board["tables"][0]["protocol"]["clips"] == 5
+    assert (rows(board)["held"]["seeds"], rows(board)["held"]["training_clips"]) == ([0], 6)
+
+
+def test_a_file_saved_on_windows_is_the_same_study():
+    assert study(("\ufeff" + STUDY.replace("\n", "\r\n")).encode(), out="windows").to_dict() == study().to_dict()
+
+
+def test_paths_are_relative_to_the_file():
+    write_video("studies/own/long.mkv", numbered(100))
+    board = study(STUDY.replace('"moving_shapes"', '"./own"'), "studies/s.toml").to_dict()
+    assert board["tables"][0]["protocol"]["dataset"] == "own"
+
+
+def test_validation_has_tables_of_its_own_and_no_verdicts():
+    board = study(split="val").to_dict()
+    assert (board["tables"][0]["protocol"]["split"], board["contrasts"]) == ("val", [])
+    study()
+    assert len(vpbench.leaderboard("runs").to_dict()["tables"]) == 2
+
+
+def test_a_dry_run_lists_what_is_done_and_what_would_run():
+    assert "2 to run" in study(dry_run=True)
+    assert not Path("runs").exists()
+    study()
+    before, text = stamps(), study(dry_run=True, seeds=3)
+    assert "2 done, 1 to run" in text
+    assert "In all about" in text
+    assert stamps() == before
+
+
+def test_a_dry_run_says_what_data_is_missing():
+    text = study(STUDY.replace('"moving_shapes"', '"kth"'), dry_run=True)
+    assert "The data of kth is missing" in text
+    assert "2 to run" in text
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ("seeds =", "seed =", "study.toml: seed is not a key. Did you mean 'seeds'?"),
+        ("sampler =", "samplr =", "study.toml: entries[2].samplr is not a key. Did you mean 'sampler'?"),
+        (
+            "sampler.end",
+            "sampler.ned",
+            "study.toml: entries[2].set: nothing here takes the key 'sampler.ned'. Did you mean 'sampler.end'?",
+        ),
+        ('"ss"', '"sz"', "study.toml: entries[2]: Unknown sampler 'sz'."),
+        (
+            '"moving_shapes"',
+            '"moving_shape"',
+            "study.toml: protocols[1]: Unknown dataset 'moving_shape'. Did you mean 'moving_shapes'?",
+        ),
+        ('"mse_sum"', '"mse_summ"', "study.toml: metrics: Unknown metric 'mse_summ'. Did you mean 'mse_sum'?"),
+        ('b = "plain"', 'b = "plane"', "study.toml: contrasts[1].b: Unknown row 'plane'. Did you mean 'plain'?"),
+        ("data.size = 16", "data.size = 'big'", "study.toml: set: data.size cannot be"),
+        ("seeds = 2", "seeds = ", "study.toml is not valid TOML"),
+        ('"held"\nmodel', '"plain"\nmodel', "two entries are named 'plain'"),
+        ("seeds = 2", "seeds = 2\n" + "#" * 2**20, "limit"),
+    ],
+    ids=range(11),
+)
+def test_errors_name_the_file_the_key_and_the_nearest_name(old, new, message):
+    with pytest.raises(UserError) as caught:
+        study(STUDY.replace(old, new))
+    assert message in str(caught.value)
+    assert not stamps()
