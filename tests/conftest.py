@@ -7,15 +7,10 @@ from pathlib import Path
 from threading import Thread
 
 import pytest
-from hypothesis import HealthCheck, settings
 
 from vpbench.cli import main
 
 os.environ.setdefault("OMP_NUM_THREADS", "1")
-settings.register_profile(
-    "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
-)
-settings.load_profile("seeded")
 
 ROOT = Path(__file__).parents[1]
 

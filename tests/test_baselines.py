@@ -7,7 +7,7 @@ from vpbench.plan.entries import plan_entry
 from vpbench.registry.installed import find
 from vpbench.train.models import new_model
 
-# In each of ConvLSTM's four cells OpenSTL also counts a 5 x 5 and a 1 x 1 convolution that its forward pass never calls.
+# In each of ConvLSTM's four cells OpenSTL also counts a 5 x 5 and a 1 x 1 convolution that it never calls.
 NEVER_RUN = 4 * 256 * 128 * (25 + 1)
 
 

@@ -10,7 +10,7 @@ import h5py
 import numpy as np
 import pytest
 import torch
-from hypothesis import given, settings
+from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 import vpbench
@@ -46,13 +46,14 @@ def frames_by_split(root, keys):
     return found["train"], found["val"], found["test"]
 
 
+SEEDED = settings(derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck))
 LENGTHS = st.fixed_dictionaries(
     {"data.context": st.integers(1, 3), "data.horizon": st.integers(1, 4), "data.stride": st.integers(1, 3)}
 )
 SHARES = st.fixed_dictionaries({"data.test_share": st.floats(0.01, 0.4), "data.val_share": st.floats(0.01, 0.3)})
 
 
-@settings(max_examples=25)
+@settings(SEEDED, max_examples=25)
 @given(LENGTHS, SHARES, st.integers(3, 9))
 def test_no_source_is_in_two_splits_and_none_is_empty(tmp_path_factory, lengths, shares, count):
     root = folder_of(count, tmp_path_factory.mktemp("own"), frames=20)
@@ -61,7 +62,7 @@ def test_no_source_is_in_two_splits_and_none_is_empty(tmp_path_factory, lengths,
     assert sorted(video for part in videos for video in part) == list(range(count))
 
 
-@settings(max_examples=25)
+@settings(SEEDED, max_examples=25)
 @given(LENGTHS, SHARES, st.integers(190, 260))
 def test_one_recording_is_split_along_time_with_gaps(tmp_path_factory, lengths, shares, frames):
     root = folder_of(1, tmp_path_factory.mktemp("own"), frames)
@@ -71,7 +72,7 @@ def test_one_recording_is_split_along_time_with_gaps(tmp_path_factory, lengths, 
     assert max(val)[1] + span < min(test)[1]
 
 
-@settings(max_examples=10)
+@settings(SEEDED, max_examples=10)
 @given(st.integers(5, 8), st.integers(1, 8))
 def test_an_array_of_sliding_windows_leaks_no_frame(tmp_path_factory, length, hop):
     video, path = numbered(100 * hop + length), tmp_path_factory.mktemp("own") / "windows.npy"
@@ -83,7 +84,7 @@ def test_an_array_of_sliding_windows_leaks_no_frame(tmp_path_factory, length, ho
     assert len(frames) == len(set(frames))
 
 
-@settings(max_examples=10)
+@settings(SEEDED, max_examples=10)
 @given(st.permutations(range(6)), LENGTHS)
 def test_the_test_clips_depend_on_neither_the_order_nor_the_place_of_the_files(tmp_path_factory, order, lengths):
     first, second = folder_of(6, tmp_path_factory.mktemp("a"), frames=30), tmp_path_factory.mktemp("elsewhere")
@@ -112,6 +113,11 @@ def test_moving_the_folder_trains_nothing_and_one_changed_byte_is_another_protoc
         os.utime(path, ns=(status.st_atime_ns, status.st_mtime_ns))
         ids.add(protocol(moved, TINY_DATA).info.id)
     assert len(ids) == 6
+
+
+def test_runs_inside_the_data_folder_are_not_taken_for_footage():
+    folder_of(5, ".")
+    assert run(Tiny, TINY, dataset=".") == run(Tiny, TINY, dataset=".")
 
 
 def test_a_name_is_the_same_however_its_accents_are_stored():

@@ -195,7 +195,7 @@ def test_records_of_format_1_open_whole_and_keep_their_hashes():
         assert {key: rows(found)[name]["metrics"][key]["per_seed"] for key in row["metrics"]} == {
             key: pytest.approx(cell["per_seed"]) for key, cell in row["metrics"].items()
         }
-    assert found["contrasts"][0]["p"] == pytest.approx(expected["contrasts"][0]["p"])
+    assert found["contrasts"][0]["difference"] == pytest.approx(expected["contrasts"][0]["difference"])
     assert vpbench.predict(next(Path("runs").glob("*/swinlstm*")), numbered(2)).shape == (3, 16, 16, 1)
 
 

@@ -1,3 +1,5 @@
+from itertools import pairwise
+
 import numpy as np
 import pytest
 from scipy import signal, stats
@@ -41,10 +43,10 @@ def test_blocks_of_time_share_no_frame():
     blocks = [starts[found.of_clip == block] for block in range(found.count)]
     assert found.by_time
     assert found.count >= 5
-    assert all(one.max() + 24 <= following.min() for one, following in zip(blocks, blocks[1:], strict=False))
+    assert all(one.max() + 24 <= following.min() for one, following in pairwise(blocks))
 
 
-def simulate(seeds, paired, footage, seed_sd, gap=0.0, trials=2000):
+def simulate(seeds, paired, footage, seed_sd, gap=0.0, trials=5000):
     """The share of comparisons with a claim, and of intervals that cover the true gap."""
     rng = np.random.default_rng(seeds)
     if footage == "groups":  # of unequal sizes
@@ -72,8 +74,8 @@ def simulate(seeds, paired, footage, seed_sd, gap=0.0, trials=2000):
 def test_false_claims_stay_near_their_nominal_rate(seeds, paired, footage, seed_sd):
     claims, covered = simulate(seeds, paired, footage, seed_sd)
     print(f"false claims {claims:.3f}")
-    assert claims <= 0.07  # 6%, and two standard errors of the simulation
-    assert 0.93 <= covered <= 0.985
+    assert claims <= 0.067  # 6%, and two standard errors of the simulation
+    assert 0.933 <= covered <= 0.98
 
 
 @pytest.mark.parametrize("footage", ["groups", "recording"])

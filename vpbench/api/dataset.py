@@ -52,7 +52,7 @@ class DataOptions(Options):
     val_share: float = Field(0.1, gt=0, lt=1)
     """The share of the training sources that is held out for validation, where the data has none."""
     max_videos: int | None = Field(None, ge=3)
-    """Use a fixed subset of at most this many videos; `all` lifts a scale's limit."""
+    """Use a fixed subset of at most this many videos of each split; `all` lifts a scale's limit."""
     skip_bad: bool = False
     """Leave out damaged files instead of stopping."""
     skip_short: bool = False
@@ -155,6 +155,8 @@ def find_videos(root: Path, _above: frozenset[Path] = frozenset()) -> Iterator[P
     if (real := root.resolve()) in _above:
         return
     entries, found = visible(root), False
+    if _above and any(path.name in ("record.json", "leaderboard.md") for path in entries):
+        return  # our own output, as when the data is the working directory
     for path in entries:
         suffix = path.suffix.lower()
         if suffix in VIDEO_SUFFIXES | ARRAY_SUFFIXES or (suffix not in IMAGE_SUFFIXES and path.is_dir()):

@@ -28,7 +28,7 @@ def list_plugins(kind: Annotated[str | None, Kind] = None, json: Json = False) -
 
 
 @app.command()
-def describe(name: Annotated[str, Argument(help="A plugin's name, or train or eval.")]) -> None:
+def describe(name: Annotated[str, Argument(help="A plugin's name, or train, eval or data.")]) -> None:
     """A plugin's formula, options and citation."""
     print(vpbench.describe(name), end="")
 

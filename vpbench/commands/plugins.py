@@ -1,16 +1,16 @@
 """`list` and `describe`."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from typing import Any
 
-from vpbench.api import DatasetSpec, MetricSpec, ModelSpec, Options
+from vpbench.api import DataOptions, DatasetSpec, MetricSpec, ModelSpec, Options
 from vpbench.api.options import AtPrediction
 from vpbench.errors import UserError, choose
 from vpbench.plan.settings import Predict, Scored, Train
 from vpbench.registry.installed import KINDS, Listed, installed, missing_import
 
-SETTINGS: dict[str, tuple[type[Options], ...]] = {"train": (Train,), "eval": (Scored, Predict)}
+SETTINGS: dict[str, tuple[type[Options], ...]] = {"train": (Train,), "eval": (Scored, Predict), "data": (DataOptions,)}
 
 
 def plugins(kind: str | None = None) -> list[dict[str, Any]]:
@@ -30,7 +30,7 @@ def plugins(kind: str | None = None) -> list[dict[str, Any]]:
 
 
 def describe(name: str) -> str:
-    """A plugin's formula, options and citation, as Markdown. `train` and `eval` give the harness's own keys."""
+    """A plugin's formula, options and citation, as Markdown. Or the keys of `train`, `eval` or `data`."""
     choose("name", name, [*(item.name for item in installed()), *SETTINGS])
     blocks = [f"### {name}", _options(name, *SETTINGS[name])] if name in SETTINGS else []
     blocks += [block for item in installed() if item.name == name for block in _describe(item)]
@@ -56,10 +56,12 @@ def _describe(item: Listed) -> Iterator[str]:
         yield " ".join(
             filter(None, (spec.terms and f"Terms: {spec.terms}", spec.homepage and f"Source: {spec.homepage}"))
         )
-    yield _options({"dataset": "data", "metric": f"metric.{spec.name}"}.get(spec.kind, spec.kind), spec.options)
+        yield _options("data", spec.options, without=DataOptions.model_fields)  # `describe data` has the shared ones
+    else:
+        yield _options(f"metric.{spec.name}" if spec.kind == "metric" else spec.kind, spec.options)
     scales = getattr(spec, "scales", {})
     yield "\n".join(
-        f"- {scale}: " + (", ".join(f"`{key}={_shown(value)}`" for key, value in keys.items()) or "the defaults")
+        f"- At `{scale}`: " + (", ".join(f"`{key}={_shown(value)}`" for key, value in keys.items()) or "the defaults")
         for scale, keys in scales.items()
     )
 
@@ -68,9 +70,9 @@ def _shown(value: Any) -> str:
     return value if isinstance(value, str) else json.dumps(value, default=str)
 
 
-def _options(prefix: str, *kinds: type[Options]) -> str:
+def _options(prefix: str, *kinds: type[Options], without: Container[str] = ()) -> str:
     lines = []
-    for name, field in (item for kind in kinds for item in kind.model_fields.items()):
+    for name, field in (item for kind in kinds for item in kind.model_fields.items() if item[0] not in without):
         default = field.get_default(call_default_factory=True)
         words = " ".join((field.description or "").split())
         words += " Changing it trains nothing." if AtPrediction in field.metadata else ""

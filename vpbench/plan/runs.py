@@ -76,6 +76,8 @@ class Run:
         if self.next_step() == "restart":
             self.folder.set_aside()
         record = self.folder.read() or self.blank.model_copy(deep=True)
+        if record.origin == "trivial" and self.missing(record) and not self.folder.weights.exists():
+            record.status = "queued"  # a published baseline is simply fitted again
         record.evaluations += [
             s.blank.model_copy(deep=True) for s in self.scorings if not record.evaluation(s.blank.id)
         ]
@@ -99,10 +101,8 @@ class Run:
                 return "diverged"
         if not self.missing(record):
             return "done"
-        if self.folder.weights.exists():
+        if self.folder.weights.exists() or record.origin == "trivial":
             return "score"
-        if record.origin == "trivial":
-            return "restart"
         if self.retrain:
             return "restart"
         raise UserError(

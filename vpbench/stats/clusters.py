@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 FEWEST = 5
-BLOCKS = 8  # few and long, so that errors which are correlated in time stay mostly within one
+BLOCKS = 6  # few and long, so that errors which are correlated in time stay mostly within one
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""The difference between two rows: a term for the seeds and one for the test set, with Satterthwaite's freedom."""
+"""The difference between two rows: a term for the seeds and one for the test set."""
 
 import math
 from collections.abc import Sequence
@@ -11,6 +11,7 @@ from vpbench.stats.clusters import Clusters, variance_of_mean
 from vpbench.stats.intervals import ALPHA, t_quantile
 
 POWER = 0.8
+FEW_DEGREES = 4
 SEED_COUNTS = 3, 4, 5, 6, 8, 10, 12, 15, 20, 30, 50, 100
 
 Term = tuple[float, int]  # a variance of the mean, and its degrees of freedom
@@ -24,29 +25,36 @@ class Difference:
 
     @property
     def half_width(self) -> float:
-        error, df = _combine(self.seed_terms + self.test_terms)
+        error, df = _combine(self.seed_terms, self.test_terms)
         return t_quantile(df) * error
 
     @property
     def p(self) -> float:
-        error, df = _combine(self.seed_terms + self.test_terms)
+        error, df = _combine(self.seed_terms, self.test_terms)
         return float(2 * stdtr(df, -abs(self.mean) / error)) if error else float(self.mean == 0)
 
     def seeds_needed(self) -> int | None:
         """About how many seeds a new study needs to resolve a gap of this size four times in five."""
         for seeds in SEED_COUNTS:
             scaled = tuple((variance * (df + 1) / seeds, seeds - 1) for variance, df in self.seed_terms)
-            error, freedom = _combine(scaled + self.test_terms)
+            error, freedom = _combine(scaled, self.test_terms)
             if abs(self.mean) > (t_quantile(freedom) + t_quantile(freedom, POWER)) * error:
                 return seeds
         return None
 
 
-def _combine(terms: tuple[Term, ...]) -> tuple[float, float]:
+def _combine(seed_terms: tuple[Term, ...], test_terms: tuple[Term, ...]) -> tuple[float, float]:
+    """The standard error, and Satterthwaite's degrees of freedom.
+
+    With very few seeds his formula claims too much (7.5% of the time for three pairs): a seed variance that came out
+    low by chance also raises the freedom. There the terms' 1/df are averaged instead, as in Cochran and Cox's test.
+    """
+    terms = seed_terms + test_terms
+    power = 2 if sum(df for _, df in seed_terms) >= FEW_DEGREES else 1
     total = sum(variance for variance, _ in terms)
     if total == 0:
         return 0.0, 1.0
-    return math.sqrt(total), 1 / sum((variance / total) ** 2 / df for variance, df in terms)
+    return math.sqrt(total), 1 / sum((variance / total) ** power / df for variance, df in terms)
 
 
 def difference(a: np.ndarray, b: np.ndarray, *, paired: bool, clustering: Clusters | None) -> Difference:

@@ -1,0 +1,73 @@
+"""The manual's commands and code run as they are written, on a tiny budget. `console` blocks are not run."""
+
+import glob
+import re
+import runpy
+import shlex
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from conftest import ROOT
+from helpers import noise, numbered, write_video
+from vpbench.plan.settings import SCALES
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+EXAMPLE = [path.read_text("utf-8") for path in (ROOT / "examples").glob("*/*/*.py")]
+
+
+def blocks(page):
+    return re.findall(r"^```(sh|python|toml)\n(.*?)^```", page.read_text("utf-8"), re.DOTALL | re.MULTILINE)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("page", [page for page in PAGES if blocks(page)], ids=lambda page: page.name)
+def test_what_a_page_says_to_run_runs(page, cli, monkeypatch):
+    monkeypatch.setitem(SCALES, "quick", {"train.clips": 1, "train.validations": 0, "eval.clips": 2})
+    monkeypatch.setattr("vpbench.launch.local.default_jobs", lambda *_: 1)
+    for i, name in enumerate("abc"):
+        write_video(f"my_videos/{name}.mp4", numbered(20, 50 * i), "libx264", "yuv420p")
+    for name in ("pred", "truth"):
+        np.save(f"{name}.npy", noise(2, 6, 16, 16, 3))
+    for language, code in blocks(page):
+        if language == "python" and code not in EXAMPLE:
+            exec(code, {"__name__": "__main__"})
+        if language == "toml" and "[[entries]]" in code:
+            Path("study.toml").write_text(code)
+            assert cli("run", "study.toml", "--seeds", 1).status == 0
+        for command in re.findall(r"\bvpbench .*", code) if language == "sh" else ():
+            words = [found for word in shlex.split(command, comments=True)[1:] for found in glob.glob(word) or [word]]  # noqa: PTH207
+            done = cli(*words)
+            assert done.status == 0, done.err
+
+
+def test_the_guide_shows_the_example_package_as_it_is():
+    assert len(EXAMPLE) == 3
+    assert set(EXAMPLE) <= {code for _, code in blocks(ROOT / "docs/plugins.md")}
+
+
+def test_the_reference_is_current():
+    generated = runpy.run_path(str(ROOT / "docs/make_reference.py"))["reference"]()
+    assert (ROOT / "docs/reference.md").read_text("utf-8") == generated
+
+
+@pytest.mark.parametrize("page", [*PAGES, ROOT / "CONTRIBUTING.md"], ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    targets = re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text("utf-8"))
+    assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+@pytest.mark.parametrize("study", sorted(ROOT.glob("leaderboards/*/study.toml")), ids=lambda path: path.parent.name)
+def test_a_published_leaderboard_is_what_its_records_give(study, cli):
+    assert cli("leaderboard", study.parent, "--check", "--by", "horizon").status == 0
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("study", sorted(ROOT.glob("leaderboards/paper/*.toml")), ids=lambda path: path.stem)
+def test_a_papers_study_passes_a_dry_run_without_its_data(study, cli, monkeypatch):
+    monkeypatch.setattr("vpbench.launch.estimate.Estimator.seconds", lambda *_: None)
+    done = cli("run", study, "--dry-run")
+    assert done.status == 0
+    assert "is missing" in done.out
+    assert "3 to run" in done.out
