@@ -16,7 +16,17 @@ COMMAND = [sys.executable, "-m", "vpbench"]
 
 TINY_DATA = {"data.size": 16, "data.context": 2, "data.horizon": 3, "eval.clips": 6}
 TINY = TINY_DATA | {"train.steps": 4, "train.batch_size": 2, "train.validations": 1, "train.validation_clips": 2}
-TINY_SWIN = TINY | {"model.width": 4, "model.patch": 2, "model.heads": [1, 1, 1, 1]}
+# Every key that the quick scale sets, so that tuning that scale leaves the runs in stored/ valid.
+TINY_SWIN = TINY | {
+    "model.width": 4,
+    "model.patch": 2,
+    "model.depths": [1, 1, 1, 1],
+    "model.heads": [1, 1, 1, 1],
+    "model.drop_path": 0.0,
+    "model.head_bias": -2.0,
+    "model.locality": 0.0,
+    "train.lr": 3e-3,
+}
 TINY_ARFREE = TINY | {
     "model.widths": [8, 8],
     "model.head_width": 8,

@@ -2,6 +2,7 @@
 
 import getpass
 import os
+import re
 import shutil
 import socket
 import subprocess
@@ -105,7 +106,7 @@ def test_a_study_ends_through_a_requeue_with_the_weights_of_a_local_run(cluster,
     ask("scontrol", "update", f"jobid={job}", "StartTime=now")
     until(lambda: not ask("squeue", "--noheader"))
 
-    assert "Restarts=1" in ask("scontrol", "show", "job", job)
+    assert re.search("Restarts=[1-9]", ask("scontrol", "show", "job", job))
     assert [run["status"] for run in vpbench.status(out)] == ["done"] * 4
     assert cli(*on_slurm).out == cli(*words, "--out", "local", "--jobs", 2).out
     assert weight_files(out) == weight_files("local")

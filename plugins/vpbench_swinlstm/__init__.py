@@ -20,6 +20,8 @@ class SwinOptions(Options):
     """The highest rate of stochastic depth."""
     head_bias: float | None = None
     """The output's first logit. Below zero, training starts from a dark frame."""
+    locality: float = Field(0.0, ge=0)
+    """Above 0, each attention head starts out looking one token away, in a direction of its own."""
 
 
 class SwinDOptions(SwinOptions):
@@ -48,9 +50,16 @@ class SwinBOptions(SwinOptions):
         return self
 
 
-SMALL = {"model.patch": 4, "model.width": 48, "model.drop_path": 0.0, "model.head_bias": -2.0, "train.lr": 1e-3}
-# At this size time goes with the number of operations, not with their size: hence few blocks and larger batches.
-QUICK = SMALL | {"model.patch": 8, "model.width": 32, "train.lr": 3e-3, "train.batch_size": 12}
+SMALL = {
+    "model.patch": 4,
+    "model.width": 48,
+    "model.drop_path": 0.0,
+    "model.head_bias": -2.0,
+    "model.locality": 2.0,
+    "train.lr": 1e-3,
+}
+# At this size time goes with the number of operations more than with their size: hence few blocks and larger batches.
+QUICK = SMALL | {"model.width": 24, "train.lr": 2.5e-3, "train.batch_size": 12}
 PAPER = {
     "train.lr": 1e-4,
     "train.batch_size": 16,
@@ -76,8 +85,8 @@ def vpbench_models() -> list[ModelSpec]:
             recurrent=True,
             labels=True,
             scales={
-                "quick": QUICK | {"model.depths": (1, 1, 1, 1), "model.heads": (2, 4, 4, 2)},
-                "small": SMALL | {"model.depths": (2, 2, 2, 2), "model.heads": (2, 4, 4, 2)},
+                "quick": QUICK | {"model.depths": (1, 1, 1, 1), "model.heads": (4, 4, 4, 4)},
+                "small": SMALL | {"model.depths": (2, 2, 2, 2), "model.heads": (4, 4, 4, 4)},
                 "paper": PAPER,
             },
         ),
@@ -90,7 +99,7 @@ def vpbench_models() -> list[ModelSpec]:
             recurrent=True,
             labels=True,
             scales={
-                "quick": QUICK | {"model.depth": 3, "model.width": 48},
+                "quick": QUICK | {"model.depth": 2, "model.width": 32},
                 "small": SMALL | {"model.depth": 6},
                 "paper": PAPER,
             },

@@ -1,5 +1,6 @@
 """The SwinLSTM cell and its Swin blocks. Tokens are (B, L, C), in their grid's window order."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -59,6 +60,14 @@ class Block(nn.Module):
         self.fc2 = nn.Linear(4 * width, width)
         self.register_buffer("positions", grid.relative_positions(), persistent=False)
         self.register_buffer("mask", grid.shift_mask() if self.shift else torch.zeros(1, 1, 1, 1), persistent=False)
+
+    @torch.no_grad()
+    def look_nearby(self, strength: float) -> None:
+        """From the usual start attention is uniform, and a short training ends before it can tell left from right."""
+        side = math.isqrt(len(self.bias_table))
+        offsets = torch.cartesian_prod(*[torch.arange(side) - side // 2] * 2)[..., None]  # (rows of the table, 2, 1)
+        angles = 2 * math.pi * torch.arange(self.heads) / self.heads
+        self.bias_table.sub_((offsets - torch.stack([angles.sin(), angles.cos()])).square().sum(1), alpha=strength)
 
     def attention_bias(self) -> Tensor:
         """(heads, 1, windows or 1, n, n). It is the same at every step, so a rollout makes it once."""

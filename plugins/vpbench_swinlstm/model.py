@@ -51,6 +51,8 @@ class SwinLSTM(RecurrentModel):
         super().__init__(task, options)
         self.grid, p, width = grid, options.patch, options.width
         self.cells: Any = nn.ModuleList(cells)
+        for block in (block for cell in self.cells for block in cell.blocks):
+            block.look_nearby(options.locality)
         self.resamplers = nn.ModuleList(resamplers)
         self.windows = Reorder(grid.raster_order())
         self.embed = nn.Conv2d(task.channels, width, p, stride=p)

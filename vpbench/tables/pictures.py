@@ -15,6 +15,7 @@ from vpbench.tables.rows import Table
 MOST_ROWS = 10
 MOST_CONTEXT, MOST_FUTURE = 4, 12  # frames in a strip
 TILE, GAP = 64, 2
+NO_ERROR = 238  # a light grey, which shows against a white page
 
 
 @dataclass(frozen=True)
@@ -30,7 +31,7 @@ class Samples:
     def error(self, i: int) -> np.ndarray:
         """Red where the prediction is too bright, and blue where it is too dark."""
         gap = (self.pred[i].astype(float) - self.truth[i]).mean(-1)
-        return (255 - np.stack([(-gap).clip(0), np.abs(gap), gap.clip(0)], -1)).astype(np.uint8)
+        return (NO_ERROR * (1 - np.stack([(-gap).clip(0), np.abs(gap), gap.clip(0)], -1) / 255)).astype(np.uint8)
 
 
 def samples(table: Table) -> list[Samples]:
@@ -87,7 +88,7 @@ def strip(rows: Sequence[Samples], clips: int, *, errors: bool = False) -> bytes
 def side_by_side(rows: Sequence[Samples], i: int) -> np.ndarray:
     """A video of clip `i`: the truth and then each row, with its error below. All begin with the context."""
     context = rows[0].context[i]
-    blank = np.full_like(np.concatenate([context, rows[0].truth[i]]), 255)
+    blank = np.full_like(np.concatenate([context, rows[0].truth[i]]), NO_ERROR)
     top = [np.concatenate([context, video]) for video in (rows[0].truth[i], *(row.pred[i] for row in rows))]
     below = [blank, *(np.concatenate([blank[: len(context)], row.error(i)]) for row in rows)]
     padding = ((0, 0), (GAP, GAP), (GAP, GAP), (0, 0))

@@ -1,0 +1,28 @@
+"""Timing a command in a process of its own. Linux only, for its account of memory."""
+
+import re
+import subprocess
+import sys
+import time
+from contextlib import suppress
+from pathlib import Path
+
+
+def measure(*words: object) -> tuple[float, float]:
+    """Seconds, and the peak of the memory that is not backed by a file, in MB."""
+    started, peak = time.perf_counter(), 0
+    command = [sys.executable, *map(str, words)]
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as process:
+        while process.poll() is None:
+            with suppress(OSError):
+                anonymous = re.findall(r"RssAnon:\s+(\d+)", Path(f"/proc/{process.pid}/status").read_text())
+                peak = max([peak, *map(int, anonymous)])
+            time.sleep(0.01)
+    if process.returncode:
+        raise RuntimeError(f"{' '.join(command)} failed")
+    return time.perf_counter() - started, peak / 1024
+
+
+def report(job: str, *words: object) -> None:
+    seconds, megabytes = measure(*words)
+    print(f"| {job} | {seconds:.2f} | {megabytes:.0f} |", flush=True)
