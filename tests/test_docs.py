@@ -60,7 +60,7 @@ def test_links_lead_somewhere(page):
 
 @pytest.mark.parametrize("study", sorted(ROOT.glob("leaderboards/*/study.toml")), ids=lambda path: path.parent.name)
 def test_a_published_leaderboard_is_what_its_records_give(study, cli):
-    assert cli("leaderboard", study.parent, "--check", "--by", "horizon").status == 0
+    assert cli("leaderboard", study.parent, "--check").status == 0
 
 
 @pytest.mark.slow

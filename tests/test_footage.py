@@ -196,6 +196,14 @@ def test_frames_are_in_numeric_order_and_a_gap_is_reported():
         read(folder)
 
 
+def test_thumbnails_are_ignored_but_frames_beside_a_video_are_not():
+    write_frames(folder_of(3), numbered(3), "v{}.jpg")
+    assert protocol("own", TINY_DATA).info.clips == 2
+    write_video(write_frames("frames", numbered(5)) / "preview.mkv", numbered(5, 9))
+    with pytest.raises(UserError, match=r"both numbered frames and preview\.mkv"):
+        vpbench.score("frames", numbered(5))
+
+
 def test_two_videos_in_one_folder_of_frames_are_not_joined():
     write_frames("frames", numbered(5), "clip1_{}.png")
     with pytest.raises(UserError, match="different videos"):

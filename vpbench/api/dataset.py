@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, Literal, Self
 from pydantic import Field, field_validator, model_validator
 
 from vpbench.api.options import Options
+from vpbench.errors import UserError
 
 if TYPE_CHECKING:
     import numpy as np
@@ -154,15 +155,23 @@ def find_videos(root: Path, _above: frozenset[Path] = frozenset()) -> Iterator[P
         return
     if (real := root.resolve()) in _above:
         return
-    entries, found = visible(root), False
+    entries = visible(root)
     if _above and any(path.name in ("record.json", "leaderboard.md") for path in entries):
         return  # our own output, as when the data is the working directory
-    for path in entries:
-        suffix = path.suffix.lower()
-        if suffix in VIDEO_SUFFIXES | ARRAY_SUFFIXES or (suffix not in IMAGE_SUFFIXES and path.is_dir()):
-            for video in find_videos(path, _above | {real}):
-                found = True
-                yield video
-    # Pictures that lie beside videos are their thumbnails.
-    if not found and any(path.suffix.lower() in IMAGE_SUFFIXES for path in entries):
+    pictures = [path for path in entries if path.suffix.lower() in IMAGE_SUFFIXES]
+    others = [
+        p
+        for p in entries
+        if p.suffix.lower() in VIDEO_SUFFIXES | ARRAY_SUFFIXES
+        or (p.suffix.lower() not in IMAGE_SUFFIXES and p.is_dir())
+    ]
+    found = [video for path in others for video in find_videos(path, _above | {real})]
+    if pictures and not found:
         yield root
+        return
+    # Beside videos, a cover picture or a thumbnail named after one is no footage. A numbered sequence would be.
+    named = tuple(path.stem for path in others)
+    frames = [path for path in pictures if re.search(r"\d", path.stem) and not path.stem.startswith(named)]
+    if len(frames) > 2:
+        raise UserError(f"{root} holds both numbered frames and {found[0].name}. Move the one that is not meant.")
+    yield from found

@@ -1,5 +1,6 @@
 """list, describe and plugin."""
 
+import shlex
 from pathlib import Path
 from typing import Annotated
 
@@ -42,7 +43,7 @@ def new(
 ) -> None:
     """Write an installable package with a working plugin and its test."""
     made = vpbench.new_plugin(kind, name, recurrent=recurrent, folder=folder)
-    print(f"Wrote {made}. Next:\n  pip install -e ./{made}\n  vpbench plugin check {name}".replace(".//", "/"))
+    print(f"Wrote {made}. Next:\n  pip install -e {shlex.quote(str(made.absolute()))}\n  vpbench plugin check {name}")
 
 
 @plugin.command()

@@ -32,8 +32,7 @@ class NotPreparedError(UserError):
 @dataclass(frozen=True)
 class Stored:
     id: str
-    content: str
-    """The digest of the source, however it is read."""
+    """Covers the source's content and how it was read."""
     file: str
     clips: int
     frames: int
@@ -54,7 +53,6 @@ class Stored:
 class _Source:
     path: Path
     reading: Reading
-    content: str
     id: str
 
     def stored(self, folder: Path) -> Stored | None:
@@ -67,7 +65,7 @@ class _Source:
         clips, frames, h, w, c, width = np.frombuffer(header.ljust(HEADER, b"\0"), "<i8").tolist()
         if size == HEADER or size != HEADER + clips * frames * h * w * c * width:
             return None
-        return Stored(self.id, self.content, str(file), clips, frames, (h, w, c), "u1" if width == 1 else "f4")
+        return Stored(self.id, str(file), clips, frames, (h, w, c), "u1" if width == 1 else "f4")
 
 
 def fill(sources: Sequence[tuple[Path, Reading]], *, decode: bool = True) -> list[Stored | UserError]:
@@ -75,7 +73,7 @@ def fill(sources: Sequence[tuple[Path, Reading]], *, decode: bool = True) -> lis
     folder = files.cache_root() / "frames"
     ways = {reading: _settings(reading) for reading in {reading for _, reading in sources}}
     wanted = [
-        _Source(path, reading, content, digest([content, ways[reading], REVISION]))
+        _Source(path, reading, digest([content, ways[reading], REVISION]))
         for (path, reading), content in zip(sources, content_digests([path for path, _ in sources]), strict=True)
     ]
     found = {source: source.stored(folder) for source in wanted}

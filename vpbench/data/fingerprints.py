@@ -6,8 +6,6 @@ from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from natsort import natsorted
-
 from vpbench import files
 from vpbench.api.dataset import IMAGE_SUFFIXES, visible
 from vpbench.errors import UserError
@@ -49,8 +47,4 @@ def _stamp(file: Path) -> tuple[str, int, int, int]:
 
 def _read(path: Path) -> str:
     # A frame's name counts, as it says where in the video the frame belongs.
-    return (
-        digest([(f.name, file_digest(f)) for f in natsorted(source_files(path))])
-        if path.is_dir()
-        else file_digest(path)
-    )
+    return digest([(f.name, file_digest(f)) for f in source_files(path)]) if path.is_dir() else file_digest(path)

@@ -123,6 +123,8 @@ class Planner:
         for reason in reasons:
             self.tell(reason)
         choose("primary metric", study.primary, (metric.name for metric in metrics))
+        for metric in metrics:
+            metric.score()  # makes sure of its pretrained weights, before anything slower is done
         rows: dict[str, Entry] = {}
         for entry in block.entries:
             entry.check(protocol.task(entry.conditioning), protocol.info.dataset)

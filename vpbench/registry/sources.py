@@ -1,5 +1,6 @@
 """Digests of code that is being worked on, so that an edit never brings back an old result."""
 
+import dis
 import re
 import sys
 import sysconfig
@@ -28,9 +29,10 @@ def object_digest(thing: object) -> str:
 
 
 def _is_users(module_name: str) -> bool:
-    if module_name.partition(".")[0] in {"vpbench", *sys.stdlib_module_names} - {"__main__"}:
+    package = module_name.partition(".")[0]
+    if package in {"vpbench", *sys.stdlib_module_names} - {"__main__"}:
         return False
-    file = getattr(sys.modules.get(module_name), "__file__", None)
+    file = getattr(sys.modules.get(package), "__file__", None)
     if module_name == "__main__" or file is None:
         return True
     return not (
@@ -39,7 +41,9 @@ def _is_users(module_name: str) -> bool:
 
 
 def _names(code: CodeType) -> set[str]:
-    return set(code.co_names).union(*(_names(inner) for inner in code.co_consts if isinstance(inner, CodeType)))
+    """The globals that it reads. Its attribute names would also match a notebook's unrelated variables."""
+    own = {op.argval for op in dis.get_instructions(code) if op.opname in ("LOAD_GLOBAL", "LOAD_NAME")}
+    return own.union(*(_names(inner) for inner in code.co_consts if isinstance(inner, CodeType)))
 
 
 def _describe(thing: Any, seen: dict[int, Any]) -> Any:

@@ -8,6 +8,7 @@ from torch import Tensor
 
 from vpbench.api import Task
 from vpbench.data.clips import Clip
+from vpbench.data.shaping import as_float
 
 
 def to_tensor(videos: np.ndarray, device: torch.device) -> Tensor:
@@ -21,7 +22,7 @@ def to_tensor(videos: np.ndarray, device: torch.device) -> Tensor:
 def stack(clips: Sequence[Clip]) -> tuple[np.ndarray, np.ndarray]:
     videos = [video for video, _ in clips]
     if len({video.dtype for video in videos}) > 1:
-        videos = [video / np.float32(255) if video.dtype == np.uint8 else video for video in videos]
+        videos = [as_float(video) for video in videos]
     return np.stack(videos), np.array([label for _, label in clips])
 
 
