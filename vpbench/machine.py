@@ -8,6 +8,12 @@ def cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
+def threads(jobs: int) -> int:
+    """Each job's share of the cores, and no more than OMP_NUM_THREADS."""
+    limit = os.environ.get("OMP_NUM_THREADS", "")
+    return max(min(cores() // jobs, int(limit) if limit.isdecimal() else cores()), 1)
+
+
 def rank() -> int:
     return int(os.environ.get("RANK", 0)) if world_size() > 1 else 0
 

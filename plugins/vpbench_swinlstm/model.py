@@ -10,7 +10,7 @@ from torch.nn import functional as F
 from vpbench.api import RecurrentModel, Task
 from vpbench_swinlstm import SwinBOptions, SwinDOptions, SwinOptions
 from vpbench_swinlstm.authors import rename
-from vpbench_swinlstm.cell import Cell, CellState, Reorder
+from vpbench_swinlstm.cell import Block, Cell, CellState, Reorder
 from vpbench_swinlstm.grid import Grid, covering_grid
 
 State = tuple[list[CellState], Tensor | None]  # the cells' states, and the label's embedding
@@ -51,8 +51,9 @@ class SwinLSTM(RecurrentModel):
         super().__init__(task, options)
         self.grid, p, width = grid, options.patch, options.width
         self.cells: Any = nn.ModuleList(cells)
-        for block in (block for cell in self.cells for block in cell.blocks):
-            block.look_nearby(options.locality)
+        for module in self.modules():
+            if isinstance(module, Block):
+                module.look_nearby(options.locality)
         self.resamplers = nn.ModuleList(resamplers)
         self.windows = Reorder(grid.raster_order())
         self.embed = nn.Conv2d(task.channels, width, p, stride=p)

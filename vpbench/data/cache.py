@@ -22,6 +22,7 @@ from vpbench.machine import cores
 REVISION = 1
 """Of the data stage. Raise it whenever the same files and options would give other clips."""
 
+LONG = 2000  # frames, from which a source has a progress bar of its own
 HEADER = 48  # six int64: clips, frames, height, width, channels, bytes a value
 
 
@@ -101,7 +102,7 @@ def _decode_all(sources: list[_Source], folder: Path) -> dict[_Source, UserError
     pool = ThreadPoolExecutor(workers)
     try:
         with console.bars() as bars:
-            jobs = {pool.submit(_decode, source, folder, cores() // workers, stop): source for source in sources}
+            jobs = {pool.submit(_decode, source, folder, cores() // workers, stop, bars): source for source in sources}
             for done, job in enumerate(as_completed(jobs), 1):
                 try:
                     job.result()
@@ -114,20 +115,22 @@ def _decode_all(sources: list[_Source], folder: Path) -> dict[_Source, UserError
     return errors
 
 
-def _decode(source: _Source, folder: Path, threads: int, stop: Event) -> None:
+def _decode(source: _Source, folder: Path, threads: int, stop: Event, bars: console.Bars) -> None:
     with (
         open_footage(source.path, source.reading, Flags(), threads=threads) as footage,
         files.atomic(folder / f"{source.id}.frames") as scratch,
         scratch.open("wb") as file,
     ):
         file.seek(HEADER)
-        count = 0
+        count, expected = 0, footage.clips * footage.expected_frames
         for clip in range(footage.clips):
             for frame in footage.frames(clip):
                 if stop.is_set():
                     raise KeyboardInterrupt
                 file.write(np.ascontiguousarray(frame).data)
                 count += 1
+                if expected > LONG:
+                    bars.update(source.path.name, min(count, expected), expected)
         file.seek(0)
         file.write(np.array([footage.clips, count // footage.clips, *frame.shape, frame.itemsize], "<i8").tobytes())
 

@@ -13,7 +13,7 @@ from vpbench.data.clips import TrainingClips
 from vpbench.evaluate.cost import gflop
 from vpbench.evaluate.predicting import Predictor
 from vpbench.launch.local import default_jobs
-from vpbench.machine import cores
+from vpbench.machine import threads
 from vpbench.plan.entries import Entry
 from vpbench.train import models
 from vpbench.train.devices import devices
@@ -49,7 +49,7 @@ class Estimator:
         key = repr((entry.model.name, entry.model_options, entry.train.batch_size, replace(task, classes=0)))
         if key not in self.known:
             before = torch.get_num_threads()
-            torch.set_num_threads(max(cores() // self.jobs, 1))
+            torch.set_num_threads(threads(self.jobs))
             try:
                 self.known[key] = self._per_clip(entry, task)
             except Exception:

@@ -23,7 +23,7 @@ from vpbench.launch import worker
 from vpbench.launch.execute import execute
 from vpbench.launch.outcome import Outcome
 from vpbench.launch.signals import stop_requests
-from vpbench.machine import cores, rank, world_size
+from vpbench.machine import cores, rank, threads, world_size
 from vpbench.plan.runs import Run
 from vpbench.train import team
 from vpbench.train.devices import devices
@@ -55,7 +55,7 @@ def share_out(device: str, jobs: int | None, runs: Sequence[Run]) -> Sharing:
         return Sharing([team.join(available[0])], torch.get_num_threads())
     jobs = jobs or default_jobs(available, runs[0].blank.scale)
     jobs = max(min(jobs, sum(run.entry.model.spec.trained for run in runs)), 1)
-    return Sharing([available[i % len(available)] for i in range(jobs)], max(cores() // jobs, 1))
+    return Sharing([available[i % len(available)] for i in range(jobs)], threads(jobs))
 
 
 def run_all(runs: Sequence[Run], sharing: Sharing) -> list[tuple[Run, Outcome]]:

@@ -17,7 +17,7 @@ from vpbench import console
 from vpbench.errors import UserError
 from vpbench.launch.execute import execute
 from vpbench.launch.queue import job_of, remember_job, slurm_states
-from vpbench.machine import cores
+from vpbench.machine import threads
 from vpbench.plan.runs import Run
 from vpbench.records.schema import Settings
 from vpbench.train.devices import devices
@@ -47,7 +47,7 @@ class Job:
 
         requeue = signal.signal(signal.SIGUSR2, handle)
         signal.signal(signal.SIGTERM, handle)
-        torch.set_num_threads(cores())
+        torch.set_num_threads(threads(1))
         with console.bars() as bars:
             while (
                 outcome := execute(self.run, devices(self.device)[0], Watch(bars.update, stop), wait=True)
