@@ -8,7 +8,7 @@ import torch
 from helpers import TINY, run, stamps
 from toys import Tiny
 from vpbench import UserError
-from vpbench.api import FrameMetric, MetricSpec, Weights
+from vpbench.api import FrameMetric, MetricSpec, Weights, read_tensors
 from vpbench.files import cache_root
 
 
@@ -54,13 +54,21 @@ def test_a_bad_download_is_named_and_not_kept(served, fault, cause):
     assert not cached()
 
 
-def test_the_users_folder_comes_first_and_no_code_in_it_is_run(served, monkeypatch, tmp_path):
+def test_a_state_dict_in_torchs_old_format_is_read_whole(tmp_path):
+    state = torch.nn.Sequential(torch.nn.Conv3d(2, 3, 1), torch.nn.BatchNorm3d(3)).state_dict()
+    state |= {"view": state["0.weight"].transpose(0, 1)[1:], "parameter": torch.nn.Parameter(torch.rand(300).half())}
+    torch.save(state, "old.pt", _use_new_zipfile_serialization=False)
+    torch.testing.assert_close(read_tensors(tmp_path / "old.pt"), dict(state), atol=0, rtol=0)
+
+
+@pytest.mark.parametrize("zipped", [True, False])
+def test_the_users_folder_comes_first_and_no_code_in_it_is_run(zipped, served, monkeypatch, tmp_path):
     class Trap:
         def __reduce__(self):
             return Path.touch, (tmp_path / "ran",)
 
     monkeypatch.setenv("VPBENCH_WEIGHTS", str(tmp_path))
-    torch.save({"scale": Trap()}, tmp_path / "net.pt")
+    torch.save({"scale": Trap()}, tmp_path / "net.pt", _use_new_zipfile_serialization=zipped)
     with pytest.raises(UserError, match="cannot be read as weights"):
         Weights("net.pt", *served[1:]).load()
     assert not (tmp_path / "ran").exists()

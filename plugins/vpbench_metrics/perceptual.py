@@ -8,7 +8,7 @@ import lpips
 import torch
 from torch import Tensor
 
-from vpbench.api import FrameMetric, UserError, Weights
+from vpbench.api import FrameMetric, UserError, Weights, read_tensors
 from vpbench_metrics import ALEXNET, VGG16
 
 CHUNK = 1 << 18  # pixels at a time
@@ -24,7 +24,7 @@ class _LPIPS(FrameMetric):
         with warnings.catch_warnings(action="ignore"), torch.device("meta"):
             self.network = lpips.LPIPS(net=self.trunk, pretrained=False, pnet_rand=True, verbose=False)
         linear = Path(lpips.__file__).parent / "weights" / "v0.1" / f"{self.trunk}.pth"
-        self.network.load_state_dict(torch.load(linear, "cpu", weights_only=True), strict=False, assign=True)
+        self.network.load_state_dict(read_tensors(linear), strict=False, assign=True)
         state = self.weights.load()
         try:  # the package's `slice2.3.weight` is torchvision's `features.3.weight`
             trunk = {key: state[f"features.{key.partition('.')[2]}"] for key in self.network.net.state_dict()}

@@ -10,7 +10,7 @@ from vpbench.api.dataset import ClipGenerator, DataOptions, Download, Listing, S
 from vpbench.api.hooks import hookimpl
 from vpbench.api.options import AtPrediction, Options
 from vpbench.api.specs import API_VERSION, DatasetSpec, MetricSpec, ModelSpec, SamplerSpec, Task
-from vpbench.api.weights import Weights
+from vpbench.api.weights import Weights, read_tensors
 from vpbench.errors import UserError
 
 if TYPE_CHECKING:
@@ -32,7 +32,8 @@ _NEED_TORCH = {
 __all__ = [
     "API_VERSION", "AtPrediction", "ClipGenerator", "DataOptions", "DatasetSpec", "Download", "FrameMetric", "Listing",
     "MetricSpec", "Model", "ModelSpec", "Options", "Probe", "RecurrentModel", "SampleMetric", "Sampler", "SamplerSpec",
-    "SetMetric", "Split", "Task", "TorchMetric", "UserError", "Video", "Weights", "find_videos", "hookimpl", "visible",
+    "SetMetric", "Split", "Task", "TorchMetric", "UserError", "Video", "Weights", "find_videos", "hookimpl",
+    "read_tensors", "visible",
 ]  # fmt: skip
 
 

@@ -1,9 +1,10 @@
 """Pretrained weights: from the user's folder, the cache or a checked download, and from nowhere else."""
 
 import os
+import zipfile
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from vpbench.downloads import download
 from vpbench.errors import UserError
@@ -51,10 +52,13 @@ def read_tensors(path: Path) -> dict[str, "Tensor"]:
     import safetensors.torch
     import torch
 
+    from vpbench.old_torch_files import read_state
+
     try:
         if path.suffix == ".safetensors":
             return safetensors.torch.load_file(path)
-        state = torch.load(path, map_location="cpu", weights_only=True)
+        with path.open("rb") as file:
+            state: Any = torch.load(file, "cpu", weights_only=True) if zipfile.is_zipfile(path) else read_state(file)
         tensors = dict(state.get("state_dict", state))
     except Exception as error:
         raise UserError(
