@@ -60,7 +60,7 @@ def _combine(seed_terms: tuple[Term, ...], test_terms: tuple[Term, ...]) -> tupl
 def difference(a: np.ndarray, b: np.ndarray, *, paired: bool, clustering: Clusters | None) -> Difference:
     """a minus b, from scores (seeds, clips). A row of one seed counts as one that no seed can change.
 
-    `paired` rows share their first weights and batches seed for seed. A set metric has one column and no clustering.
+    `paired` rows share random draws seed for seed. A set metric has one column and no clustering.
     """
     means = [a.mean(1) - b.mean(1)] if paired else [a.mean(1), b.mean(1)]
     seed_terms = tuple((float(m.var(ddof=1)) / len(m), len(m) - 1) for m in means if len(m) > 1)

@@ -72,7 +72,7 @@ def compare(
 
 
 def _same_start(a: Row, b: Row) -> bool:
-    """Whether seed for seed they have the same first weights and see the same clips."""
+    """Whether they are one model that sees the same clips, seed for seed."""
     training = [
         {k: v for k, v in row.record.identity.items() if not k.startswith((*SAMPLER, *LABEL, "train."))}
         for row in (a, b)
