@@ -188,6 +188,12 @@ def test_every_container_gives_all_frames_in_order_and_a_cut_file_is_noticed(nam
             read(path)
 
 
+def test_tags_in_another_encoding_do_no_harm():
+    path = write_video("a.avi", numbered(3))
+    path.write_bytes(path.read_bytes().replace(b"Lavf", b"Vid\xe9"))
+    assert len(read(path)) == 3
+
+
 def test_frames_are_in_numeric_order_and_a_gap_is_reported():
     folder = write_frames("frames", numbered(12), "frame{}.png", first=1)
     assert frame_ids(read(folder)) == [(0, i) for i in range(12)]

@@ -19,6 +19,8 @@ OPEN_OPTIONS = {
     "format_whitelist": "mov,matroska,avi,mpegts,mpeg,mpegvideo,m4v,h264,hevc,gif,asf,flv,ogg,yuv4mpegpipe,mxf",
     "protocol_whitelist": "file",
 }
+# PyAV 18, the last for Python 3.11, refuses a file whose tags are not UTF-8 unless told; later ones take no such option.
+ANY_TAGS: dict[str, Any] = {"metadata_errors": "ignore"} if av.__version__.startswith("18.") else {}
 # The scaler's defaults cost several dB. AREA averages when shrinking, and is bilinear when enlarging.
 SCALING = Interpolation.AREA | Interpolation.ACCURATE_RND | Interpolation.FULL_CHR_H_INT | Interpolation.BITEXACT
 
@@ -28,7 +30,7 @@ def _open(path: Path) -> Iterator[tuple[Any, Any]]:
     if path.stat().st_size == 0:
         raise UserError("the file is empty")
     try:
-        container = av.open(f"file:{path.absolute()}", container_options=OPEN_OPTIONS, metadata_errors="ignore")
+        container = av.open(f"file:{path.absolute()}", container_options=OPEN_OPTIONS, **ANY_TAGS)
     except av.FFmpegError:
         raise UserError("it is not a readable video: cut before its index, or a page or playlist misnamed") from None
     with container:
