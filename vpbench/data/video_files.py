@@ -19,7 +19,7 @@ OPEN_OPTIONS = {
     "format_whitelist": "mov,matroska,avi,mpegts,mpeg,mpegvideo,m4v,h264,hevc,gif,asf,flv,ogg,yuv4mpegpipe,mxf",
     "protocol_whitelist": "file",
 }
-# PyAV 18, the last for Python 3.11, refuses a file whose tags are not UTF-8 unless told; later ones take no such option.
+# PyAV 18, the last for Python 3.11, refuses tags that are not UTF-8 unless told. PyAV 19 takes no such option.
 ANY_TAGS: dict[str, Any] = {"metadata_errors": "ignore"} if av.__version__.startswith("18.") else {}
 # The scaler's defaults cost several dB. AREA averages when shrinking, and is bilinear when enlarging.
 SCALING = Interpolation.AREA | Interpolation.ACCURATE_RND | Interpolation.FULL_CHR_H_INT | Interpolation.BITEXACT
