@@ -4,6 +4,7 @@ import getpass
 import os
 import re
 import shutil
+import signal
 import socket
 import subprocess
 import tempfile
@@ -58,6 +59,12 @@ def until(condition, seconds=240):
         time.sleep(0.2)
 
 
+def task_pid(job):
+    step = ask("squeue", "--noheader", "--format=%A", f"--jobs={job}") + ".0"
+    rows = [line.split() for line in ask("scontrol", "listpids", step).splitlines()[1:]]
+    return next(int(pid) for pid, _, _, task, _ in rows if task == "0")
+
+
 @pytest.fixture
 def cluster(monkeypatch):
     if not (shutil.which("slurmctld") and shutil.which("munged") and os.geteuid() == 0):
@@ -100,7 +107,9 @@ def test_a_study_ends_through_a_requeue_with_the_weights_of_a_local_run(cluster,
     until(lambda: list(out.glob("*/*seed0*/tensorboard")))
     assert {run["status"] for run in vpbench.status(out)} == {"running", "queued"}
     job = next(out.glob("*/swin*seed0*/.slurm-job")).read_text()
-    ask("scancel", "--signal=USR2", job)  # what Slurm sends before the time limit
+    # USR2 is what Slurm sends before the time limit. Not through scancel: while other tasks of the array wait, it
+    # sends the signal again and again, and one of them may hit the job as it restarts.
+    os.kill(task_pid(job), signal.SIGUSR2)
     until(lambda: "PENDING" in ask("squeue", "--noheader", "--format=%T", f"--jobs={job}"))
     assert any("saved at step" in run["detail"] for run in vpbench.status(out))
     ask("scontrol", "update", f"jobid={job}", "StartTime=now")

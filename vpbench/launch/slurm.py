@@ -24,6 +24,7 @@ from vpbench.train.devices import devices
 from vpbench.train.watch import Watch
 
 MOST_REQUEUES = 10_000
+STARTING = 180  # seconds: Slurm may signal a minute early, and torch loads slowly from a shared disk
 ARRAY_SIZE = 1000  # Slurm's default MaxArraySize is 1001
 
 
@@ -114,5 +115,10 @@ def _parameters(options: Settings, out: Path) -> dict[str, Any]:
     numbers = {"time": flags.pop("time", "1440"), "signal_delay_s": flags.pop("signal_delay_s", "120")}
     if not all(map(str.isdecimal, numbers.values())):
         raise UserError("--slurm time is in minutes and signal_delay_s in seconds; give whole numbers.")
+    if 60 * int(numbers["time"]) < int(numbers["signal_delay_s"]) + STARTING:
+        raise UserError(
+            f"--slurm time must exceed signal_delay_s ({numbers['signal_delay_s']} s) by {STARTING // 60} minutes, "
+            "or a job is told to stop before it has begun."
+        )
     more = {"requeue": True} | {key: True if value == "true" else value for key, value in flags.items()}
     return {key: int(value) for key, value in numbers.items()} | {"additional_parameters": more}
