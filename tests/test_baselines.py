@@ -6,6 +6,7 @@ from vpbench.api import ModelSpec, Task
 from vpbench.plan.entries import plan_entry
 from vpbench.registry.installed import find
 from vpbench.train.models import new_model
+from vpbench_baselines.patched import Conv
 
 # In each of ConvLSTM's four cells OpenSTL also counts a 5 x 5 and a 1 x 1 convolution that it never calls.
 NEVER_RUN = 4 * 256 * 128 * (25 + 1)
@@ -44,3 +45,17 @@ def test_the_small_scale_predicts_in_mixed_precision(name):
     model = build(name, "small", Task(3, 16, 16, 2, 2)).eval()
     with torch.no_grad(), torch.autocast("cpu"):
         assert model.predict(torch.rand(1, 2, 3, 16, 16), 2, None, None).isfinite().all()
+
+
+@pytest.mark.parametrize("size", [(16, 16), (13, 22)])
+def test_winograds_convolution_and_its_gradients_are_those_of_torchs(size):
+    torch.manual_seed(0)
+    conv = Conv(64, 10, 5)
+    parts = [torch.randn(2, channels, *size, requires_grad=True) for channels in (16, 48)]
+    ours = conv(*parts)
+    assert "Winograd" in ours.grad_fn.name()
+    exact = torch.nn.functional.conv2d(torch.cat(parts, 1).double(), conv.weight.double(), padding=2).float()
+    direction = torch.randn_like(exact)
+    found, expected = ([y, *torch.autograd.grad(y, [conv.weight, *parts], direction)] for y in (ours, exact))
+    for a, b in zip(found, expected, strict=True):
+        assert (a - b).norm() < 2e-5 * b.norm()

@@ -5,11 +5,30 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from vpbench.api import RecurrentModel, Task
-from vpbench_baselines import RecurrentOptions
+from vpbench_baselines import RecurrentOptions, winograd
+
+WINOGRAD_CHANNELS, WINOGRAD_PIXELS = 64, 512  # with fewer, its transforms cost more than it saves
 
 
-def conv(inputs: int, outputs: int, kernel: int) -> nn.Conv2d:
-    return nn.Conv2d(inputs, outputs, kernel, padding=kernel // 2, bias=False)
+class Conv(nn.Conv2d):
+    """A convolution of its inputs' joined channels that keeps their size."""
+
+    def __init__(self, inputs: int, outputs: int, kernel: int) -> None:
+        super().__init__(inputs, outputs, kernel, padding=kernel // 2, bias=False)
+
+    def forward(self, *parts: Tensor) -> Tensor:
+        x = parts[0]
+        if (
+            self.training
+            and x.is_cpu
+            and x.dtype == torch.float32
+            and not torch.is_autocast_enabled("cpu")
+            and self.kernel_size[0] == winograd.KERNEL
+            and self.in_channels >= WINOGRAD_CHANNELS
+            and x.numel() >= WINOGRAD_PIXELS * x.shape[1]
+        ):
+            return winograd.Winograd.apply(self.weight, *parts)
+        return super().forward(torch.cat(parts, 1) if len(parts) > 1 else x)
 
 
 class PatchedModel(RecurrentModel):
@@ -18,7 +37,7 @@ class PatchedModel(RecurrentModel):
         self.grid = -(-task.height // options.patch), -(-task.width // options.patch)
         folded = task.channels * options.patch**2
         self.input_widths = [folded] + [options.width] * (options.layers - 1)
-        self.readout = conv(options.width, folded, 1)
+        self.readout = Conv(options.width, folded, 1)
 
     def zeros(self, batch: int, device: torch.device) -> Tensor:
         return torch.zeros(batch, self.options.width, *self.grid, device=device).to(memory_format=torch.channels_last)

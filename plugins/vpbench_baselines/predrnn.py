@@ -6,7 +6,7 @@ from torch.nn import functional as F
 
 from vpbench.api import Task
 from vpbench_baselines import PredRNNOptions
-from vpbench_baselines.patched import PatchedModel, conv
+from vpbench_baselines.patched import Conv, PatchedModel
 
 FORGET_BIAS = 1.0
 
@@ -24,24 +24,23 @@ class SpatiotemporalLSTM(nn.Module):
     def __init__(self, inputs: int, width: int, kernel: int) -> None:
         super().__init__()
         self.width = width
-        self.temporal_gates = conv(inputs + width, 4 * width, kernel)  # i, f, g and o from x and h
-        self.spatial_gates = conv(inputs + width, 3 * width, kernel)  # i', f' and g' from x and m
-        self.output_gate = conv(2 * width, width, kernel)
-        self.fuse = conv(2 * width, width, 1)
+        self.temporal_gates = Conv(inputs + width, 4 * width, kernel)  # i, f, g and o from x and h
+        self.spatial_gates = Conv(inputs + width, 3 * width, kernel)  # i', f' and g' from x and m
+        self.output_gate = Conv(2 * width, width, kernel)
+        self.fuse = Conv(2 * width, width, 1)
 
     def forward(self, x: Tensor, h: Tensor, c: Tensor, m: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor, Tensor]:
-        gates, o = self.temporal_gates(torch.cat([x, h], 1)).split(3 * self.width, 1)
+        gates, o = self.temporal_gates(x, h).split(3 * self.width, 1)
         c, delta_c = _update(c, gates)
-        m, delta_m = _update(m, self.spatial_gates(torch.cat([x, m], 1)))
-        both = torch.cat([c, m], 1)
-        return (o + self.output_gate(both)).sigmoid() * self.fuse(both).tanh(), c, m, delta_c, delta_m
+        m, delta_m = _update(m, self.spatial_gates(x, m))
+        return (o + self.output_gate(c, m)).sigmoid() * self.fuse(c, m).tanh(), c, m, delta_c, delta_m
 
 
 class PredRNN(PatchedModel):
     def __init__(self, task: Task, options: PredRNNOptions) -> None:
         super().__init__(task, options)
         self.cells = nn.ModuleList(SpatiotemporalLSTM(n, options.width, options.kernel) for n in self.input_widths)
-        self.adapter = conv(options.width, options.width, 1)
+        self.adapter = Conv(options.width, options.width, 1)
 
     def initial_state(self, batch: int, device: torch.device, label: Tensor | None) -> State:
         zeros = self.zeros(batch, device)
