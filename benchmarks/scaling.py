@@ -8,34 +8,12 @@ import tempfile
 from contextlib import chdir
 from pathlib import Path
 
-import av
 import numpy as np
+from footage import write_folder, write_video
 from measure import measure, report
 
 VPBENCH = "-m", "vpbench"
 BRIEF = "--seeds", 1, "--set", "train.steps=30", "--set", "eval.clips=8"
-
-
-def write_video(path: str, frames: int, height: int, width: int) -> None:
-    scene = np.random.default_rng(0).integers(0, 256, (height // 8, width // 8, 3), np.uint8).repeat(8, 0).repeat(8, 1)
-    views = [av.VideoFrame.from_ndarray(np.roll(scene, i, 1), "rgb24").reformat(format="yuv420p") for i in range(width)]
-    with av.open(path, "w") as file:
-        stream = file.add_stream("libx264", 25, options={"preset": "ultrafast"})
-        stream.height, stream.width = height, width
-        for i in range(frames):
-            views[i % width].pts = i
-            file.mux(stream.encode(views[i % width]))
-        file.mux(stream.encode())
-
-
-def write_folder(name: str, count: int, frames: int, height: int, width: int) -> None:
-    """Copies of one video, each made distinct by a box at its end that players skip."""
-    write_video("one.mp4", frames, height, width)
-    content = Path("one.mp4").read_bytes()
-    Path(name).mkdir()
-    for i in range(count):
-        tag = f"{name}{i}".encode()
-        Path(name, f"{i}.mp4").write_bytes(content + (8 + len(tag)).to_bytes(4) + b"free" + tag)
 
 
 def scoring() -> None:

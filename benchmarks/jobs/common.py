@@ -1,0 +1,79 @@
+"""What the jobs share: our models as a run would build them, and a way into a peer's checkout."""
+
+import importlib
+import sys
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from vpbench.api import ModelSpec, SamplerSpec, Task
+from vpbench.data.clips import TrainingClips
+from vpbench.evaluate.predicting import Predictor
+from vpbench.plan.entries import Entry, plan_entry
+from vpbench.plan.overrides import Layer
+from vpbench.registry.installed import find
+from vpbench.train.loop import Trainer
+from vpbench.train.models import new_model
+
+Work = Callable[[], object]
+
+
+@dataclass(frozen=True)
+class Setting:
+    checkouts: Path
+    device: torch.device
+    precision: str
+
+    def peer(self, repository: str, module: str) -> Any:
+        sys.path.insert(0, str(self.checkouts / repository))
+        return importlib.import_module(module)
+
+    def batch(self, on_cpu: int, on_gpu: int) -> int:
+        return on_cpu if self.device.type == "cpu" else on_gpu
+
+    def random(self, *shape: int) -> Tensor:
+        return torch.rand(shape, device=self.device)
+
+
+Jobs = dict[str, tuple[Callable[[Setting], Work], ...]]
+
+
+def paper_entry(model: str, sampler: str | None = None, keys: dict[str, Any] | None = None) -> Entry:
+    plugin = find(SamplerSpec, sampler) if sampler else None
+    return plan_entry(find(ModelSpec, model), plugin, "frames", "paper", "", [Layer(keys or {}, "benchmark")])
+
+
+def _noise(task: Task) -> np.ndarray:
+    shape = task.context + task.horizon, task.height, task.width, task.channels
+    return np.random.default_rng(0).integers(0, 256, shape, np.uint8)
+
+
+def our_step(setting: Setting, model: str, sampler: str | None, task: Task, batch: int, progress: float = 0) -> Work:
+    keys = {"train.batch_size": batch, "train.accumulate": 1, "train.precision": setting.precision}
+    entry, clip = paper_entry(model, sampler, keys), _noise(task)
+    network = new_model(entry.model, entry.model_options, task, 0)
+    trainer = Trainer(network, entry, TrainingClips("", "", lambda rng: (clip, 0), None), 0, setting.device)
+    trainer.done = int(progress * entry.steps)
+    return trainer.step
+
+
+def our_prediction(setting: Setting, entry: Entry, task: Task, batch: int, horizon: int) -> Work:
+    predict = Predictor(new_model(entry.model, entry.model_options, task, 0).to(setting.device), setting.device, 0)
+    contexts = np.stack([_noise(task)[: task.context]] * batch)
+    return lambda: predict(contexts, np.zeros(batch), range(batch), horizon)
+
+
+def their_step(model: nn.Module, loss: Callable[[], Tensor], optimiser: Any = torch.optim.Adam) -> Work:
+    adam = optimiser(model.parameters(), lr=1e-4)
+
+    def step() -> None:
+        adam.zero_grad()
+        loss().backward()
+        adam.step()
+
+    return step
