@@ -26,6 +26,7 @@ TINY_SWIN = TINY | {
     "model.head_bias": -2.0,
     "model.locality": 0.0,
     "train.lr": 3e-3,
+    "train.muon": 0.0,
 }
 TINY_ARFREE = TINY | {
     "model.widths": [8, 8],

@@ -64,6 +64,15 @@ def test_has_the_papers_size_on_kth():
     assert sum(parameter.numel() for parameter in model.parameters()) == 99_855_425
 
 
+def test_the_label_changes_no_first_weight_but_its_own_tables():
+    states = []
+    for classes in (0, 5):
+        torch.manual_seed(0)
+        states.append(ARFree(Task(1, 16, 16, 2, 4, classes), REFERENCE).state_dict())
+    differing = {key for key in states[0] if not torch.equal(states[0][key], states[1][key])}
+    assert differing == {"denoiser.conditioning.class_emb.weight", "predictor.class_emb.weight"}
+
+
 def test_half_of_a_clips_noise_is_shared():
     first, second = edm.clip_noise(2, (100_000,), *generators(0))
     assert first.var().item() == pytest.approx(1, abs=0.02)

@@ -16,7 +16,7 @@ from vpbench.api import ModelSpec, Options
 from vpbench.plan.entries import plan_entry
 from vpbench.plan.settings import Train
 from vpbench.registry.installed import Plugin, installed
-from vpbench.train.optimisation import learning_rate
+from vpbench.train.optimisation import rate_share
 
 
 def test_the_main_command_ranks_a_sampler_against_its_control(cli):
@@ -110,8 +110,8 @@ def test_the_average_of_the_weights_is_what_is_kept():
     ],
 )
 def test_learning_rate_schedules(schedule, expected):
-    settings = Train(lr=1, schedule=schedule, warmup=0.2)
-    assert [learning_rate(settings, step, 50) for step in (0, 9, 30, 40)] == pytest.approx(expected, abs=1e-4)
+    settings = Train(schedule=schedule, warmup=0.2)
+    assert [rate_share(settings, step, 50) for step in (0, 9, 30, 40)] == pytest.approx(expected, abs=1e-4)
 
 
 @pytest.mark.parametrize("scale", ["quick", "small"])

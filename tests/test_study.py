@@ -101,6 +101,14 @@ def test_a_dry_run_says_what_data_is_missing():
     assert "2 to run" in text
 
 
+def test_a_dry_run_without_data_counts_a_named_control_once():
+    named = 'model = "convlstm"\nsampler = "none"\nname = "plain"\n[[entries]]\nmodel = "convlstm"\nsampler = "ss"'
+    Path("named.toml").write_text(f'[[protocols]]\ndataset = "kth"\n[[entries]]\n{named}')
+    text = vpbench.run("named.toml", dry_run=True)
+    assert "plain" in text
+    assert text.count("3 to run") == 2
+
+
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [

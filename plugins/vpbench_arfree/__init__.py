@@ -83,8 +83,8 @@ QUICK = {
     "model.skip": False,
     "model.solver": "dpmpp",
     "model.solver_steps": 5,
-    "train.batch_size": 4,
     "train.lr": 5e-3,
+    "train.muon": 2.0,
 }
 SMALL = QUICK | {
     "model.motion_width": 16,
@@ -95,7 +95,6 @@ SMALL = QUICK | {
     "model.depths": (1, 2),
     "model.sigma_min": 0.02,
     "model.solver_steps": 12,
-    "train.batch_size": 8,
     "train.lr": 2e-3,
 }
 PAPER = {

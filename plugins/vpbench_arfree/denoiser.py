@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from vpbench_arfree import ARFreeOptions
-from vpbench_arfree.layers import EPS, Layer, geglu, geometry, linear
+from vpbench_arfree.layers import EPS, Layer, class_table, geglu, geometry, linear
 
 
 class MappingBlock(nn.Module):
@@ -33,7 +33,7 @@ class Conditioning(nn.Module):
         super().__init__()
         self.register_buffer("z", torch.randn(width // 2))
         self.time_proj = linear(width, width)
-        self.class_emb = nn.Embedding(classes, width)
+        self.class_emb = class_table(classes, width)
         self.constant = nn.Parameter(torch.zeros(width))
         self.in_norm, self.out_norm = nn.RMSNorm(width, EPS), nn.RMSNorm(width, EPS)
         self.blocks = nn.Sequential(*(MappingBlock(width, hidden) for _ in range(depth)))
@@ -93,8 +93,8 @@ class Denoiser(nn.Module):
             x = rearrange(self.split(x), "b f (R C) (r c w) -> b f (R r C c) w", R=rows // 2, r=2, c=2)
             x = skip + self.skip_share * (x - skip)
             for layer in self.up:
-                x = layer(x, cond, fine)
-            x = self.patch_out(self.out_norm(x[:, context.shape[1] :].float()))
+                x = layer(x, cond, fine, first=context.shape[1] if layer is self.up[-1] else 0)
+            x = self.patch_out(self.out_norm(x.float()))  # (B, Ff, N, p p C)
             return rearrange(x, "b f (R C) (r c ch) -> b f ch (R r) (C c)", R=rows, r=p, c=p).float()
 
         return network

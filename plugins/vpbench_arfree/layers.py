@@ -17,6 +17,11 @@ def linear(inputs: int, outputs: int, *, zero: bool = False) -> nn.Linear:
     return layer
 
 
+def class_table(classes: int, width: int) -> nn.Embedding:
+    """Left empty: the model fills it last, so that its other weights do not depend on the number of classes."""
+    return nn.Embedding.from_pretrained(torch.empty(classes, width), freeze=False)
+
+
 def rescale(x: Tensor, scale: Tensor, eps: float) -> Tensor:
     """x / sqrt(|x|² + eps) * scale along the last axis, in float32."""
     x = x.float()
@@ -92,13 +97,16 @@ class Attention(nn.Module):
         self.scale = nn.Parameter(torch.full((self.heads,), 10.0))
         self.out_proj = linear(width, width, zero=True)
 
-    def forward(self, x: Tensor, cond: Tensor, where: Geometry) -> Tensor:
+    def forward(self, x: Tensor, cond: Tensor, where: Geometry, first: int = 0) -> Tensor:
+        """Across frames, those before `first` are attended to but left out of the result."""
         qk, v = self.qkv_proj(self.norm(x, cond)).unflatten(-1, (3, self.heads, -1)).split([2, 1], -3)
         qk = rescale(qk, self.scale.sqrt()[:, None], EPS)  # (B, F, N, 2, heads, e)
         turned = torch.view_as_complex(qk.unflatten(-1, (-1, 2))) * (
             where.space_time if self.across_frames else where.spatial
         )
         q, k = torch.view_as_real(turned).flatten(-2).to(v.dtype).split(1, -3)
+        if first:
+            x, q = x[:, first:], q[:, first:]
         groups = len(x) if self.across_frames else len(x) * x.shape[1]
         q, k, v = (t.reshape(groups, -1, *t.shape[-2:]).transpose(1, 2) for t in (q, k, v))
         y = F.scaled_dot_product_attention(q, k, v, None if self.across_frames else where.neighbours, scale=1.0)
@@ -124,6 +132,6 @@ class Layer(nn.Module):
         self.clip_attn = Attention(width, head_width, cond_width, across_frames=True)
         self.clip_ff = FeedForward(width, hidden, cond_width)
 
-    def forward(self, x: Tensor, cond: Tensor, where: Geometry) -> Tensor:
+    def forward(self, x: Tensor, cond: Tensor, where: Geometry, first: int = 0) -> Tensor:
         x = self.frame_ff(self.frame_attn(x, cond, where), cond)
-        return self.clip_ff(self.clip_attn(x, cond, where), cond)
+        return self.clip_ff(self.clip_attn(x, cond, where, first), cond)

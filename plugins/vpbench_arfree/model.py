@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn import functional as F
 
 from vpbench.api import Model, Task, UserError
@@ -27,6 +27,9 @@ class ARFree(Model):
             w = options.motion_width
             self.encoder = MotionEncoder(task.channels, w)
             self.predictor = MotionPredictor(w, options.widths[0], options.motion_depth, options.head_width, classes)
+        for module in self.modules():
+            if isinstance(module, nn.Embedding):
+                module.reset_parameters()
 
     def network(self, context: Tensor, starts: Tensor, label: Tensor | None) -> Network:
         """F for the tuples at `starts` (B, n), counted from the first future frame. Its batch is (B n)."""

@@ -7,6 +7,8 @@ from einops import rearrange
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from vpbench_arfree.layers import class_table
+
 
 class MotionEncoder(nn.Module):
     def __init__(self, channels: int, w: int) -> None:
@@ -61,7 +63,7 @@ class MotionPredictor(nn.Module):
         super().__init__()
         self.proj = nn.Conv2d(4 * w, width, 1)
         self.index_mlp = nn.Sequential(nn.Linear(width, width), nn.GELU(), nn.Linear(width, width))
-        self.class_emb = nn.Embedding(classes, width)
+        self.class_emb = class_table(classes, width)
         self.blocks = nn.ModuleList(
             AttendThenMix(width, head_width, cross) for _ in range(depth) for cross in (False, True)
         )

@@ -48,6 +48,8 @@ class TAUOptions(SimVPOptions):
     """The weight of the KL term on frame differences."""
 
 
+SMALL = {"train.muon": 2.0}
+QUICK = SMALL | {"train.lr": 5e-3}
 # OpenSTL's recipe for Moving MNIST.
 PAPER = {
     "train.clips": 200 * 10_000,
@@ -68,8 +70,8 @@ PREDRNN_SCHEDULE = {
 
 def _recurrent_scales(quick_width: int, paper: dict[str, Any]) -> dict[str, dict[str, Any]]:
     return {
-        "quick": {"model.layers": 2, "model.width": quick_width, "model.kernel": 3, "train.lr": 5e-3},
-        "small": {"model.layers": 3, "model.width": 48, "model.kernel": 3},
+        "quick": QUICK | {"model.layers": 2, "model.width": quick_width, "model.kernel": 3},
+        "small": SMALL | {"model.layers": 3, "model.width": 48, "model.kernel": 3},
         "paper": PAPER | {"train.lr": 5e-4} | paper,
     }
 
@@ -79,8 +81,8 @@ def _simvp_scales() -> dict[str, dict[str, Any]]:
         return {"model.spatial_width": spatial, "model.temporal_width": temporal, "model.temporal_layers": layers}
 
     return {
-        "quick": sizes(8, 64, 3) | {"model.mlp_ratio": 2, "train.lr": 5e-3},
-        "small": sizes(16, 128, 4) | {"model.mlp_ratio": 4},
+        "quick": QUICK | sizes(8, 64, 3) | {"model.mlp_ratio": 2},
+        "small": SMALL | sizes(16, 128, 4) | {"model.mlp_ratio": 4},
         "paper": PAPER | {"train.lr": 1e-3},
     }
 

@@ -57,9 +57,10 @@ SMALL = {
     "model.head_bias": -2.0,
     "model.locality": 2.0,
     "train.lr": 1e-3,
+    "train.muon": 4.0,
 }
 # At this size time goes with the number of operations more than with their size: hence few blocks and larger batches.
-QUICK = SMALL | {"model.width": 24, "train.lr": 2.5e-3, "train.batch_size": 12}
+QUICK = SMALL | {"model.width": 20, "train.lr": 2.5e-3, "train.batch_size": 24}
 PAPER = {
     "train.lr": 1e-4,
     "train.batch_size": 16,

@@ -1,4 +1,7 @@
-"""The SwinLSTM cell and its Swin blocks. Tokens are (B, L, C), in their grid's window order."""
+"""The SwinLSTM cell and its Swin blocks. Tokens are (B L, C), each clip's in its grid's window order.
+
+A small model's time goes with the number of operations, and a third axis would add two to every linear layer.
+"""
 
 import math
 from collections.abc import Sequence
@@ -11,17 +14,21 @@ from torch.nn import functional as F
 from vpbench_swinlstm.grid import Grid
 
 
+def _gather(x: Tensor, order: Tensor) -> Tensor:
+    return x.reshape(-1, len(order), x.shape[1]).index_select(1, order).flatten(0, 1)
+
+
 class _Permute(torch.autograd.Function):
     """A permutation's gradient is the inverse gather, which is much faster than autograd's general scatter."""
 
     @staticmethod
     def forward(ctx: Any, x: Tensor, order: Tensor, inverse: Tensor) -> Tensor:
         ctx.inverse = inverse
-        return x.index_select(1, order)
+        return _gather(x, order)
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, None, None]:
-        return grad.index_select(1, ctx.inverse), None, None
+        return _gather(grad, ctx.inverse), None, None
 
 
 class Reorder(nn.Module):
@@ -48,7 +55,8 @@ class Block(nn.Module):
 
     def __init__(self, grid: Grid, width: int, heads: int, odd: bool, drop_path: float) -> None:
         super().__init__()
-        self.heads, self.window_tokens, self.drop_path = heads, grid.window**2, drop_path
+        self.heads, self.drop_path = heads, drop_path
+        self.tokens, self.window_tokens = grid.rows * grid.cols, grid.window**2
         self.norm1 = nn.LayerNorm(width)
         self.join = None if odd else nn.Linear(2 * width, width)
         self.shift = Reorder(grid.shifted_order()) if odd and grid.shift else None
@@ -83,19 +91,19 @@ class Block(nn.Module):
         return self._add(x, self.fc2(F.gelu(self.fc1(self.norm2(x)))))
 
     def _attend(self, x: Tensor, bias: Tensor) -> Tensor:
-        batch, length, width = x.shape
-        heads, n, e = self.heads, self.window_tokens, width // self.heads
-        # (B, L, 3C) -> 3 x (heads B windows, n, e)
+        heads, n, e = self.heads, self.window_tokens, x.shape[1] // self.heads
+        # (B L, 3C) -> 3 x (heads B windows, n, e)
         q, k, v = self.qkv(x).view(-1, 3 * heads, e).transpose(0, 1).reshape(3, -1, n, e).unbind()
-        logits = torch.add(bias, torch.bmm(q, k.mT).view(heads, batch, -1, n, n), alpha=e**-0.5)
+        logits = torch.add(bias, torch.bmm(q, k.mT).view(heads, len(x) // self.tokens, -1, n, n), alpha=e**-0.5)
         y = torch.bmm(logits.softmax(-1).view(-1, n, n), v)
-        return self.proj(y.view(heads, -1, e).transpose(0, 1).reshape(batch, length, width))
+        return self.proj(y.view(heads, -1, e).transpose(0, 1).reshape(x.shape))
 
     def _add(self, x: Tensor, branch: Tensor) -> Tensor:
         if not (self.training and self.drop_path):
             return x + branch
         keep = 1 - self.drop_path
-        return torch.addcmul(x, branch, x.new_empty(len(x), 1, 1).bernoulli_(keep), value=1 / keep)
+        kept = x.new_empty(len(x) // self.tokens, 1).bernoulli_(keep).repeat_interleave(self.tokens, 0)
+        return torch.addcmul(x, branch, kept, value=1 / keep)
 
 
 CellState = tuple[Tensor, Tensor, list[Tensor]]  # h, c, and each block's attention bias
@@ -104,13 +112,13 @@ CellState = tuple[Tensor, Tensor, list[Tensor]]  # h, c, and each block's attent
 class Cell(nn.Module):
     def __init__(self, grid: Grid, width: int, heads: int, drop_paths: Sequence[float]) -> None:
         super().__init__()
-        self.shape = grid.rows * grid.cols, width
+        self.tokens, self.width = grid.rows * grid.cols, width
         self.blocks: Any = nn.ModuleList(
             Block(grid, width, heads, bool(i % 2), rate) for i, rate in enumerate(drop_paths)
         )
 
     def initial_state(self, batch: int) -> CellState:
-        zeros = self.blocks[0].bias_table.new_zeros(batch, *self.shape)
+        zeros = self.blocks[0].bias_table.new_zeros(batch * self.tokens, self.width)
         return zeros, zeros, [block.attention_bias() for block in self.blocks]
 
     def forward(self, x: Tensor, state: CellState) -> tuple[Tensor, CellState]:

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from typing import Any
 
 import torch
+from einops import rearrange
 from torch import Tensor, nn
 from torch.nn import functional as F
 
@@ -17,7 +18,7 @@ State = tuple[list[CellState], Tensor | None]  # the cells' states, and the labe
 
 
 class Merge(nn.Module):
-    """(B, L, C) on `grid` -> (B, L/4, 2C)"""
+    """(B L, C) on `grid` -> (B L/4, 2C)"""
 
     def __init__(self, grid: Grid, width: int) -> None:
         super().__init__()
@@ -26,11 +27,11 @@ class Merge(nn.Module):
         self.linear = nn.Linear(4 * width, 2 * width, bias=False)
 
     def forward(self, x: Tensor) -> Tensor:
-        return self.linear(self.norm(self.quads(x).view(len(x), -1, 4 * x.shape[2])))
+        return self.linear(self.norm(self.quads(x).view(-1, 4 * x.shape[1])))
 
 
 class Expand(nn.Module):
-    """(B, L/4, 2C) -> (B, L, C) on `grid`"""
+    """(B L/4, 2C) -> (B L, C) on `grid`"""
 
     def __init__(self, grid: Grid, width: int) -> None:
         super().__init__()
@@ -39,7 +40,7 @@ class Expand(nn.Module):
         self.norm = nn.LayerNorm(width)
 
     def forward(self, x: Tensor) -> Tensor:
-        return self.norm(self.quads.undo(self.linear(x).view(len(x), -1, x.shape[2] // 2)))
+        return self.norm(self.quads.undo(self.linear(x).view(-1, x.shape[1] // 2)))
 
 
 class SwinLSTM(RecurrentModel):
@@ -55,7 +56,6 @@ class SwinLSTM(RecurrentModel):
             if isinstance(module, Block):
                 module.look_nearby(options.locality)
         self.resamplers = nn.ModuleList(resamplers)
-        self.windows = Reorder(grid.raster_order())
         self.embed = nn.Conv2d(task.channels, width, p, stride=p)
         self.embed_norm = nn.LayerNorm(width)
         self.head = nn.ConvTranspose2d(width, task.channels * (p // 2) ** 2, 3, 2, padding=1, output_padding=1)
@@ -65,15 +65,16 @@ class SwinLSTM(RecurrentModel):
         self.label = nn.Parameter(0.5 * torch.randn(task.classes, width)) if task.classes else None
 
     def initial_state(self, batch: int, device: torch.device, label: Tensor | None) -> State:
-        embedded = None if self.label is None else self.label[label][:, None]
+        embedded = None if self.label is None else self.label[label].repeat_interleave(self.cells[0].tokens, 0)
         return [cell.initial_state(batch) for cell in self.cells], embedded
 
     def step(self, frame: Tensor, state: State) -> tuple[Tensor, State]:
         before, label = state
         height, width = frame.shape[-2:]
-        rows, cols, p = self.grid.rows, self.grid.cols, self.options.patch
-        x = self.embed(F.pad(frame, (0, cols * p - width, 0, rows * p - height)))
-        x = self.embed_norm(self.windows(x.flatten(2).mT.contiguous()))  # (B, L, E)
+        rows, cols, w, p = self.grid.rows, self.grid.cols, self.grid.window, self.options.patch
+        x = F.pad(frame, (0, cols * p - width, 0, rows * p - height))
+        x = rearrange(x, "b ch (R r y) (C c x) -> (b R C r c) (ch y x)", r=w, c=w, y=p, x=p)
+        x = self.embed_norm(F.linear(x, self.embed.weight.flatten(1), self.embed.bias))  # (B L, E)
         if label is not None:
             x = x + label
         after = []
@@ -81,7 +82,7 @@ class SwinLSTM(RecurrentModel):
             x, cell_state = cell(x, cell_state)
             x = resample(x)
             after.append(cell_state)
-        x = self.windows.undo(x).mT.unflatten(2, (rows, cols))  # (B, E, rows, cols)
+        x = rearrange(x, "(b R C r c) e -> b (R r) (C c) e", b=len(frame), C=cols // w, r=w, c=w).movedim(3, 1)
         return F.pixel_shuffle(self.head(x), p // 2)[..., :height, :width].sigmoid(), (after, label)
 
     def import_weights(self, state: dict[str, Tensor]) -> None:

@@ -1,7 +1,8 @@
 """`run --dry-run`: what is done, what would run, and about how long it would take. It writes and downloads nothing."""
 
-from collections import Counter
-from collections.abc import Iterator
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
 
 from tabulate import tabulate
 
@@ -43,6 +44,16 @@ def preview(blocks: list[Block], planner: Planner, study: Study, origin: str, de
 WORDS = {"train": "to run", "restart": "to run again", "score": "to score", "done": "done", "diverged": "diverged"}
 
 
+def _distinct(entries: list[Entry]) -> Iterable[Entry]:
+    """Without the data there are no identities. A control that is also a named entry counts once, by that name."""
+    found: dict[str, Entry] = {}
+    for entry in entries:
+        key = repr(replace(entry, name=None))
+        if entry.name or key not in found:
+            found[key] = entry
+    return found.values()
+
+
 def _states(
     block: Block, planner: Planner, study: Study, origin: str, remarks: list[str]
 ) -> Iterator[tuple[Entry, Task | None, int, list[str]]]:
@@ -58,7 +69,7 @@ def _states(
     except (MissingDataError, NotPreparedError) as error:
         remarks.append(f"{block.data.plugin.name}: {error}")
         options = block.data.options
-        for entry in {repr(entry): entry for entry in block.entries}.values():
+        for entry in _distinct(block.entries):
             classes = 2 * (entry.conditioning == "frames+label")
             channels = 1 if options.colour == "grey" else 3
             task = options.size and Task(channels, *options.size, options.context, options.horizon, classes)
@@ -66,17 +77,19 @@ def _states(
         return
     primary = study.primary if any(metric.name == study.primary for metric in block.metrics) else "mse"
     planner.add(block, protocol, study.model_copy(update={"primary": primary}), origin)
-    trainings = set()
+    trainings, runs_of = set(), defaultdict(list)
+    for run in planner.runs.values():
+        for scoring in run.scorings:
+            runs_of[id(scoring.entry)].append(run)
     for entry in block.entries:
         steps = []
-        for run in planner.runs.values():
-            if any(scoring.entry is entry for scoring in run.scorings):
-                try:
-                    step: str = run.next_step()
-                except UserError as error:
-                    remarks.append(str(error))
-                    step = "restart"
-                steps.append("score" if step in ("train", "restart") and run.blank.id in trainings else step)
-                trainings.add(run.blank.id)
+        for run in runs_of[id(entry)]:
+            try:
+                step: str = run.next_step()
+            except UserError as error:
+                remarks.append(str(error))
+                step = "restart"
+            steps.append("score" if step in ("train", "restart") and run.blank.id in trainings else step)
+            trainings.add(run.blank.id)
         if steps:
             yield entry, protocol.task(entry.conditioning), protocol.info.clips, steps

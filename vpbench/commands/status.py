@@ -33,8 +33,8 @@ def _state(run: RunFolder, states: dict[str, str]) -> tuple[str, str]:
     unfinished = next((part for part in parts if part.status != "done"), None)
     if unfinished is None and job not in states:
         return "done", ""
-    saved = sorted(run.path.glob("checkpoint-*.safetensors"))
-    detail = f"saved at step {int(saved[-1].name.split('-')[1])} of {record.identity['train.steps']}" if saved else ""
+    saved = run.checkpoints()
+    detail = f"saved at step {saved[-1].step} of {record.identity['train.steps']}" if saved else ""
     if job in states:
         return "running" if states[job] == "RUNNING" else "queued", f"Slurm job {job} {detail}".strip()
     if run.busy():

@@ -4,7 +4,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-FIRST, LIVELIEST = 3, 3
+from vpbench.records.store import FIRST_SAMPLES
+
+LIVELIEST = 3
 LONGEST_SIDE = 160
 
 
@@ -30,7 +32,7 @@ class Gallery:
         self._prune()
 
     def _wanted(self) -> list[int]:
-        first = [clip for clip in sorted(self.change) if clip < FIRST]
+        first = [clip for clip in sorted(self.change) if clip < FIRST_SAMPLES]
         liveliest = sorted(self.change.keys() - first, key=lambda clip: (-round(self.change[clip], 6), clip))
         return [*first, *liveliest[:LIVELIEST], max(self.error, key=self.error.__getitem__)] if self.error else []
 

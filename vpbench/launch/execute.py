@@ -85,8 +85,8 @@ class _Execution:
         if self.record.status not in ("done", "diverged"):
             outcomes.append(self._attempt(self.record, "training", self._train))
         if self.record.status == "done":
-            for checkpoint in checkpoints.all_in(self.run.folder.path):
-                checkpoint.unlink(missing_ok=True)
+            for checkpoint in self.run.folder.checkpoints():
+                checkpoint.path.unlink(missing_ok=True)
             for scoring, metrics in self.run.missing(self.record):
                 evaluation = self.record.evaluation(scoring.blank.id)
                 assert evaluation is not None
@@ -157,7 +157,7 @@ class _Execution:
                 record.environment["precision"] = trainer.precision
                 self._save()
                 with tensorboard(folder.path) as show:
-                    weights = trainer.run(folder.path, lambda: self._validate(model), self.watch, show)
+                    weights = trainer.run(folder, lambda: self._validate(model), self.watch, show)
                 log = {"seconds": trainer.seconds, "lines": trainer.log}
             team.by_leader(lambda: files.write(folder.log, json.dumps(log)))
             team.by_leader(lambda: files.write(folder.weights, checkpoints.serialise(weights)))

@@ -28,11 +28,13 @@ class Train(Options):
     batch_size: int = Field(8, ge=1, le=65_536)
     """Clips in a step, over all processes."""
     lr: PositiveFloat = 2e-3
-    """AdamW's highest learning rate."""
+    """The highest learning rate."""
+    muon: NonNegativeFloat = 0.0
+    """Above 0, Muon trains the linear and convolutional weights in AdamW's place, at this many times train.lr."""
     betas: tuple[Beta, Beta] = (0.9, 0.95)
-    """Its betas."""
+    """AdamW's betas."""
     weight_decay: NonNegativeFloat = 0.0
-    """Its weight decay."""
+    """The decoupled weight decay."""
     schedule: Literal["linear", "cosine", "constant", "one_cycle"] = "linear"
     """How the learning rate falls after the warm-up."""
     warmup: float = Field(0.1, ge=0, lt=1)

@@ -3,6 +3,7 @@
 import io
 import json
 import os
+import re
 import zipfile
 import zlib
 from collections.abc import Iterator
@@ -23,11 +24,20 @@ if TYPE_CHECKING:
 
 T = TypeVar("T", Record, Claims)
 RECORD = "record.json"
+FIRST_SAMPLES = 3
+"""The kept samples begin with this many of the first clips."""
 CLAIMS_SUFFIX = ".claims.json"
 
 
 class DamagedError(UserError):
     pass
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    path: Path
+    step: int
+    digest: str
 
 
 @dataclass(frozen=True)
@@ -41,6 +51,16 @@ class RunFolder:
     @property
     def log(self) -> Path:
         return self.path / "log.json"
+
+    def checkpoint(self, step: int, content_digest: str) -> Path:
+        return self.path / f"checkpoint-{step:010d}-{content_digest}.safetensors"
+
+    def checkpoints(self) -> list[Checkpoint]:
+        """Oldest first."""
+        names = (
+            re.fullmatch(r"checkpoint-(\d+)-(\w+)\.safetensors", path.name) for path in sorted(self.path.glob("*"))
+        )
+        return [Checkpoint(self.path / name[0], int(name[1]), name[2]) for name in names if name]
 
     def scores(self, evaluation: Evaluation, score: Score) -> Path:
         return self.path / f"scores-{evaluation.id}-{score.definition}.npz"

@@ -9,13 +9,13 @@ from typing import Any
 import jinja2
 
 from vpbench.data.video_files import write_video
+from vpbench.records.store import FIRST_SAMPLES
 from vpbench.tables import pictures
 from vpbench.tables.board import Board
 from vpbench.tables.document import Section, sections
 from vpbench.tables.figures import figures
 
 FRAME_RATE = 5
-FIRST_CLIPS = 3
 CAPTIONS = {
     "horizon": "Against the horizon. Bands are 95% intervals over seeds.",
     "training": "Training loss (each model's own) and validation error.",
@@ -49,7 +49,7 @@ def _media(section: Section) -> dict[str, Any]:
     shared = range(len(rows[0].clips) - 1 if rows else 0)
     return {
         "plots": [(CAPTIONS[name], _data_url("image/svg+xml", svg)) for name, svg in figures(section.table, "svg")],
-        "films": [_film("" if i < FIRST_CLIPS else ": among the hardest to copy", rows, i) for i in shared],
+        "films": [_film("" if i < FIRST_SAMPLES else ": among the hardest to copy", rows, i) for i in shared],
         "worst": [_film("", [row], -1) for row in rows],
     }
 

@@ -11,6 +11,7 @@ from torch import Tensor
 from vpbench import console, files
 from vpbench.errors import UserError
 from vpbench.hashing import bytes_digest, file_digest
+from vpbench.records.store import RunFolder
 
 FORMAT_VERSION = 1
 KEPT = 2
@@ -23,22 +24,18 @@ def serialise(tensors: dict[str, Tensor], metadata: dict[str, str] | None = None
     return save({key: value.detach().to("cpu", copy=True).contiguous() for key, value in tensors.items()}, metadata)
 
 
-def all_in(folder: Path) -> list[Path]:
-    return sorted(folder.glob("checkpoint-*.safetensors"))
-
-
-def write(folder: Path, step: int, groups: Groups, state: dict[str, Any]) -> None:
+def write(folder: RunFolder, step: int, groups: Groups, state: dict[str, Any]) -> None:
     tensors = {f"{group}/{key}": value for group, members in groups.items() for key, value in members.items()}
     content = serialise(tensors, {"vpbench": json.dumps(state | {"version": FORMAT_VERSION, "step": step})})
-    files.write(folder / f"checkpoint-{step:010d}-{bytes_digest(content)}.safetensors", content)
-    for old in all_in(folder)[:-KEPT]:
-        old.unlink()
+    files.write(folder.checkpoint(step, bytes_digest(content)), content)
+    for old in folder.checkpoints()[:-KEPT]:
+        old.path.unlink()
 
 
-def latest(folder: Path) -> Path | None:
+def latest(folder: RunFolder) -> Path | None:
     """The newest whole checkpoint. Damaged ones are reported and renamed."""
-    for path in reversed(all_in(folder)):
-        if file_digest(path) == path.stem.rpartition("-")[2]:
+    for checkpoint in reversed(folder.checkpoints()):
+        if file_digest(path := checkpoint.path) == checkpoint.digest:
             return path
         console.say(f"{path} is damaged. Training goes on from the checkpoint before it, or from the start.")
         path.replace(path.with_suffix(".damaged"))

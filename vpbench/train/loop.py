@@ -4,8 +4,6 @@ import math
 import time
 from collections.abc import Callable
 from contextlib import nullcontext
-from pathlib import Path
-from typing import Any
 
 import numpy as np
 import torch
@@ -17,10 +15,11 @@ from vpbench.data.clips import TrainingClips
 from vpbench.hashing import stream
 from vpbench.machine import rank, world_size
 from vpbench.plan.entries import Entry
+from vpbench.records.store import RunFolder
 from vpbench.train import checkpoints, team
 from vpbench.train.batches import allowed_label, stack, to_tensor
 from vpbench.train.devices import autocast, training_precision
-from vpbench.train.optimisation import learning_rate, snapshot, update_average
+from vpbench.train.optimisation import named_moments, optimisers, rate_share, restore_moments, snapshot, update_average
 from vpbench.train.rollout import rollout_loss
 from vpbench.train.seeding import seed_globals
 from vpbench.train.watch import DivergedError, InterruptedRunError, Watch
@@ -56,12 +55,7 @@ class Trainer:
         self.objective: nn.Module = Objective(model, entry)
         if world_size() > 1:
             self.objective = DistributedDataParallel(self.objective, find_unused_parameters=True)
-        self.optimiser = torch.optim.AdamW(
-            model.parameters(),
-            betas=settings.betas,
-            weight_decay=settings.weight_decay,
-            fused=all(p.is_floating_point() for p in model.parameters()),
-        )
+        self.optimisers = optimisers(model, settings)
         self.scaler = torch.amp.GradScaler(device.type, enabled=self.precision == "float16")
         self.average = snapshot(model) if settings.average_decay else {}
         self.best: dict[str, Tensor] = {}
@@ -71,7 +65,7 @@ class Trainer:
         self.sums = torch.zeros(len(LOGGED), device=device)  # since the last line of the log
 
     def run(
-        self, folder: Path, validate: Callable[[], float], watch: Watch, show: Callable[[Line], None]
+        self, folder: RunFolder, validate: Callable[[], float], watch: Watch, show: Callable[[Line], None]
     ) -> dict[str, Tensor]:
         """Train from the latest checkpoint to the end, and return the weights to evaluate."""
         self._resume(folder)
@@ -105,7 +99,7 @@ class Trainer:
         draws = stream(self.seed, "sampler", self.done).random((size, task.context + task.horizon - 2), np.float32)
         own = np.array_split(np.arange(size), world_size())[rank()]
         passes = np.array_split(own, min(settings.accumulate, len(own)))
-        self.optimiser.zero_grad()
+        self.model.zero_grad()
         for part in passes:
             # Clip i of a seed is the same clip whatever the model, the sampler, the batch size or the team.
             videos, labels = stack(
@@ -124,10 +118,12 @@ class Trainer:
                 self.scaler.scale(loss * (share * world_size())).backward()  # DDP then divides by the team's size
             self.sums += share * torch.cat([loss.detach().float().view(1), epsilons])
         if settings.clip_norm:
-            self.scaler.unscale_(self.optimiser)
+            for optimiser in self.optimisers:
+                self.scaler.unscale_(optimiser)
             nn.utils.clip_grad_norm_(self.model.parameters(), settings.clip_norm)
-        self.optimiser.param_groups[0]["lr"] = learning_rate(settings, self.done, self.steps)
-        self.scaler.step(self.optimiser)
+        for optimiser, highest in self.optimisers.items():
+            optimiser.param_groups[0]["lr"] = highest * rate_share(settings, self.done, self.steps)
+            self.scaler.step(optimiser)
         self.scaler.update()
         self.done += 1
         if self.average and (self.done % settings.average_every == 0 or self.done == self.steps):
@@ -158,29 +154,19 @@ class Trainer:
                 self.best = {key: value.clone() for key, value in (self.average or live).items()}
         self.log.append(line)
 
-    def _save(self, folder: Path) -> None:
-        # By name, so that a later release may order a model's parameters differently.
-        moments = {
-            f"{name}/{key}": value
-            for name, parameter in self.model.named_parameters()
-            for key, value in self.optimiser.state.get(parameter, {}).items()
-        }
+    def _save(self, folder: RunFolder) -> None:
+        moments = named_moments(self.optimisers, self.model)
         groups = {"model": self.model.state_dict(), "optimiser": moments, "average": self.average, "best": self.best}
         sums = team.total(self.sums.clone()).tolist()
         state = {"seconds": self.seconds, "log": self.log, "sums": sums, "scaler": self.scaler.state_dict()}
         team.by_leader(lambda: checkpoints.write(folder, self.done, groups, state))
 
-    def _resume(self, folder: Path) -> None:
+    def _resume(self, folder: RunFolder) -> None:
         if (path := team.by_leader(lambda: checkpoints.latest(folder))) is None:
             return
         groups, state = checkpoints.read(path)
         self.model.load_state_dict(groups["model"])
-        places = {name: i for i, (name, _) in enumerate(self.model.named_parameters())}
-        moments: dict[int, dict[str, Any]] = {}
-        for key, value in groups.get("optimiser", {}).items():
-            name, _, moment = key.rpartition("/")
-            moments.setdefault(places[name], {})[moment] = value
-        self.optimiser.load_state_dict(self.optimiser.state_dict() | {"state": moments})
+        restore_moments(self.optimisers, self.model, groups.get("optimiser", {}))
         self.average, self.best = (
             {k: v.to(self.device) for k, v in groups.get(g, {}).items()} for g in ("average", "best")
         )
