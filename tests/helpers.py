@@ -24,6 +24,7 @@ TINY_SWIN = TINY | {
     "model.heads": [1, 1, 1, 1],
     "model.drop_path": 0.0,
     "model.head_bias": -2.0,
+    "model.head_gain": 1.0,
     "model.locality": 0.0,
     "train.lr": 3e-3,
     "train.muon": 0.0,

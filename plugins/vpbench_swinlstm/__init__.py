@@ -2,7 +2,7 @@
 
 from typing import Self
 
-from pydantic import Field, PositiveInt, model_validator
+from pydantic import Field, PositiveFloat, PositiveInt, model_validator
 
 from vpbench.api import ModelSpec, Options, hookimpl
 
@@ -20,6 +20,8 @@ class SwinOptions(Options):
     """The highest rate of stochastic depth."""
     head_bias: float | None = None
     """The output's first logit. Below zero, training starts from a dark frame."""
+    head_gain: PositiveFloat = 1.0
+    """Multiplies the head's input. Above 1, a short training leaves less haze on a black background."""
     locality: float = Field(0.0, ge=0)
     """Above 0, each attention head starts out looking one token away, in a direction of its own."""
 
@@ -60,7 +62,7 @@ SMALL = {
     "train.muon": 4.0,
 }
 # At this size time goes with the number of operations more than with their size: hence few blocks and larger batches.
-QUICK = SMALL | {"model.width": 20, "train.lr": 2.5e-3, "train.batch_size": 24}
+QUICK = SMALL | {"model.width": 20, "model.head_gain": 1.7, "train.lr": 2.5e-3, "train.batch_size": 24}
 PAPER = {
     "train.lr": 1e-4,
     "train.batch_size": 16,
