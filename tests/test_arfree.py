@@ -105,6 +105,15 @@ def test_a_far_tuple_alone_is_the_same_and_costs_one_tuple():
     assert set(batches) == {1}
 
 
+def test_tuples_solved_one_by_one_are_those_of_one_batch(monkeypatch):
+    model, context, batches = small(), torch.rand(2, 2, 1, 16, 16), []
+    together = model.predict(context, 7, None, generators(0, 1))
+    monkeypatch.setattr("vpbench_arfree.model.CPU_VALUES", 1)
+    model.denoiser.patch_out.register_forward_pre_hook(lambda _, inputs: batches.append(len(inputs[0])))
+    torch.testing.assert_close(model.predict(context, 7, None, generators(0, 1)), together, atol=1e-4, rtol=0)
+    assert set(batches) == {2}
+
+
 def test_a_sample_does_not_depend_on_its_batch():
     model, context = small(), torch.rand(3, 2, 1, 16, 16)
     together = model.predict(context, 7, None, generators(0, 1, 2))

@@ -12,6 +12,8 @@ from vpbench_arfree.denoiser import Denoiser
 from vpbench_arfree.motion import MotionEncoder, MotionPredictor
 from vpbench_arfree.solvers import SOLVERS
 
+CPU_VALUES = 1 << 21  # in a layer's input; on a CPU a larger batch takes more memory and is no faster
+
 Network = Callable[[Tensor, Tensor], Tensor]
 
 
@@ -118,8 +120,11 @@ class ARFree(Model):
         return video[:, known:]
 
     def _solve(self, context: Tensor, starts: list[int], noise: Tensor, label: Tensor | None) -> Tensor:
-        """All tuples of all clips in one batch: noise (B, n, Ff, C, H, W) -> frames of that shape."""
+        """noise (B, n, Ff, C, H, W) -> frames of that shape, in one batch unless that is too large for a CPU."""
         options = self.options
+        tokens = (context.shape[1] + self.tuple_frames) * context[0, 0, 0].numel() // options.patch**2
+        if noise.is_cpu and len(starts) > 1 and len(noise) * len(starts) * tokens * options.widths[0] > CPU_VALUES:
+            return torch.cat([self._solve(context, [k], noise[:, i, None], label) for i, k in enumerate(starts)], 1)
         network = self.network(context, torch.tensor(starts, device=noise.device).expand(len(noise), -1), label)
         sigmas = edm.karras_sigmas(options.solver_steps, options.sigma_min, options.sigma_max)
         solved = SOLVERS[options.solver](
