@@ -11,7 +11,7 @@ def write_video(path: str, frames: int, height: int, width: int) -> None:
     views = [av.VideoFrame.from_ndarray(np.roll(scene, i, 1), "rgb24").reformat(format="yuv420p") for i in range(width)]
     with av.open(path, "w") as file:
         stream = file.add_stream("libx264", 25, options={"preset": "ultrafast"})
-        stream.height, stream.width = height, width
+        stream.codec_context.height, stream.codec_context.width = height, width
         for i in range(frames):
             views[i % width].pts = i
             file.mux(stream.encode(views[i % width]))

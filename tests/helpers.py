@@ -98,7 +98,8 @@ def write_video(path, frames, codec="ffv1", pixels="bgr0", **options):
     path.parent.mkdir(parents=True, exist_ok=True)
     with av.open(str(path), "w", options=options) as file:
         stream = file.add_stream(codec, 25)
-        stream.height, stream.width, stream.pix_fmt = *frames.shape[1:3], pixels
+        encoder = stream.codec_context
+        encoder.height, encoder.width, encoder.pix_fmt = *frames.shape[1:3], pixels
         for frame in frames:
             file.mux(stream.encode(av.VideoFrame.from_ndarray(np.ascontiguousarray(frame), "rgb24")))
         file.mux(stream.encode())

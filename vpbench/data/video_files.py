@@ -19,8 +19,6 @@ OPEN_OPTIONS = {
     "format_whitelist": "mov,matroska,avi,mpegts,mpeg,mpegvideo,m4v,h264,hevc,gif,asf,flv,ogg,yuv4mpegpipe,mxf",
     "protocol_whitelist": "file",
 }
-# PyAV 18, the last for Python 3.11, refuses tags that are not UTF-8 unless told. PyAV 19 takes no such option.
-ANY_TAGS: dict[str, Any] = {"metadata_errors": "ignore"} if av.__version__.startswith("18.") else {}
 # The scaler's defaults cost several dB. AREA averages when shrinking, and is bilinear when enlarging.
 SCALING = Interpolation.AREA | Interpolation.ACCURATE_RND | Interpolation.FULL_CHR_H_INT | Interpolation.BITEXACT
 
@@ -30,7 +28,7 @@ def _open(path: Path) -> Iterator[tuple[Any, Any]]:
     if path.stat().st_size == 0:
         raise UserError("the file is empty")
     try:
-        container = av.open(f"file:{path.absolute()}", container_options=OPEN_OPTIONS, **ANY_TAGS)
+        container = av.open(f"file:{path.absolute()}", container_options=OPEN_OPTIONS)
     except av.FFmpegError:
         raise UserError("it is not a readable video: cut before its index, or a page or playlist misnamed") from None
     with container:
@@ -56,7 +54,7 @@ def frame_rate(path: Path) -> Fraction | None:
 
 def read_video(path: Path, shaping: Shaping, *, ends_early: bool = False, threads: int = 1) -> Iterator[np.ndarray]:
     with _open(path) as (container, stream):
-        stream.thread_type, stream.thread_count = "AUTO", threads
+        stream.codec_context.thread_type, stream.codec_context.thread_count = "AUTO", threads
         scaler, count, end = VideoReformatter(), 0, 0.0
         for packet in container.demux():
             if packet.dts is not None or packet.pts is not None:
@@ -103,9 +101,10 @@ def write_video(target: Any, frames: Iterable[np.ndarray], container: str, rate:
     )
     with av.open(target, "w", format=container, container_options={"fflags": "+bitexact"}) as file:
         stream: Any = file.add_stream(codec, rate, options=quality | {"b": "0"})
-        stream.height, stream.width = first.shape[:2]
-        stream.pix_fmt = "yuv444p" if stream.height % 2 or stream.width % 2 else "yuv420p"
+        encoder = stream.codec_context
+        encoder.height, encoder.width = first.shape[:2]
+        encoder.pix_fmt = "yuv444p" if encoder.height % 2 or encoder.width % 2 else "yuv420p"
         for pixels in chain([first], frames):
             frame = av.VideoFrame.from_ndarray(np.ascontiguousarray(pixels), "rgb24")
-            file.mux(stream.encode(frame.reformat(format=stream.pix_fmt, interpolation=SCALING)))
+            file.mux(stream.encode(frame.reformat(format=encoder.pix_fmt, interpolation=SCALING)))
         file.mux(stream.encode())
