@@ -22,8 +22,9 @@ ENOUGH = 8  # seconds; shorter work is repeated
 
 
 def best_time(work: Work, device: torch.device) -> float:
+    """Of two calls at least: the first pays for touching fresh memory."""
     times: list[float] = []
-    while sum(times) < ENOUGH or (len(times) < 2 and times[0] < 2 * ENOUGH):
+    while sum(times) < ENOUGH or len(times) < 2:
         started = time.perf_counter()
         work()
         torch.get_device_module(device).synchronize()

@@ -45,9 +45,9 @@ def _window(rows: int, cols: int, window: int, device: torch.device) -> Tensor |
 
 def _masked_attention(q: Tensor, k: Tensor, v: Tensor, window: int, scale: float) -> Tensor:
     """In place of NATTEN's na2d: (B, rows, cols, heads, e)."""
-    mask = _window(*q.shape[1:3], window, q.device)
-    y = F.scaled_dot_product_attention(*(t.flatten(1, 2).transpose(1, 2) for t in (q, k, v)), mask, scale=scale)
-    return y.transpose(1, 2).reshape(q.shape)
+    mask = _window(q.shape[1], q.shape[2], window, q.device)
+    queries, keys, values = (t.flatten(1, 2).transpose(1, 2) for t in (q, k, v))
+    return F.scaled_dot_product_attention(queries, keys, values, mask, scale=scale).transpose(1, 2).reshape(q.shape)
 
 
 def _authors(setting: Setting) -> tuple[Any, Tensor, Tensor, Tensor]:

@@ -11,7 +11,7 @@ from jobs.common import Jobs, Setting, Work, our_prediction, our_step, paper_ent
 from vpbench.api import Task
 
 TASK = Task(1, 64, 64, 10, 10)
-BATCHES = 4, 16
+BATCHES = 2, 16
 DEPTHS = [2, 6]
 
 

@@ -83,7 +83,8 @@ class SwinLSTM(RecurrentModel):
             x = resample(x)
             after.append(cell_state)
         x = rearrange(x, "(b R C r c) e -> b (R r) (C c) e", b=len(frame), C=cols // w, r=w, c=w).movedim(3, 1)
-        return F.pixel_shuffle(self.head(self.options.head_gain * x), p // 2)[..., :height, :width].sigmoid(), (after, label)
+        logits = F.pixel_shuffle(self.head(self.options.head_gain * x), p // 2)
+        return logits[..., :height, :width].sigmoid(), (after, label)
 
     def import_weights(self, state: dict[str, Tensor]) -> None:
         state = rename(state)
