@@ -101,6 +101,7 @@ def test_a_study_ends_through_a_requeue_with_the_weights_of_a_local_run(cluster,
     out = Path("our runs; $(touch pwned)")
     on_slurm = *words, "--out", out, "--launcher", "slurm", "--slurm", "time=30", "--slurm", "comment=a b `c`"
     assert "Slurm refused" in cli(*on_slurm, "--slurm", "partition=nowhere").err
+    assert "must exceed signal_delay_s" in cli(*on_slurm, "--slurm", "signal_delay_s=1700").err
     assert "Submitted 4 runs" in cli(*on_slurm).out
     assert "Submitted 0 runs; 4 were queued" in cli(*on_slurm).out
 
