@@ -44,6 +44,13 @@ def study(text=STUDY, path="study.toml", **options):
     return vpbench.run(path, jobs=1, **options)
 
 
+def test_a_studys_breakdown_is_in_its_tables_unasked(cli):
+    study('by = "horizon"' + STUDY)
+    assert "### mae by horizon" in Path("runs/leaderboard.md").read_text("utf-8")
+    assert cli("leaderboard", "runs", "--check").status == 0
+    assert vpbench.leaderboard("runs", by="horizon").render().count("by horizon") == 1
+
+
 def test_a_study_names_its_rows_and_fixes_its_claims():
     study()
     board = vpbench.leaderboard("runs").to_dict()

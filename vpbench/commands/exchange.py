@@ -3,7 +3,7 @@
 import json
 from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 import numpy as np
 from pydantic import BaseModel, ValidationError
@@ -57,7 +57,7 @@ def export(
     set: Keys = None,
 ) -> Path:
     """Write `context.npy` (N, T, H, W, C) and `protocol.json`; labels and training clips on request."""
-    out, labelled = Path(out).expanduser(), choose("conditioning", conditioning, ("frames", "frames+label")) != "frames"
+    out, labelled = Path(out).expanduser(), choose("conditioning", conditioning, get_args(Conditioning)) != "frames"
     plan = plan_one(dataset, data_root, scale, set)
     if not (out / MANIFEST).exists() and (taken := next((out / n for n in WRITTEN if (out / n).exists()), None)):
         raise UserError(f"{taken} is in the way, and is not from an export. Choose another --out.")

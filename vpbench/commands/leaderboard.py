@@ -4,10 +4,12 @@ import difflib
 from collections.abc import Sequence
 from itertools import islice
 from pathlib import Path
+from typing import get_args
 
 from vpbench import console, files
 from vpbench.errors import StaleFileError, UserError, choose
 from vpbench.records.publish import publish as copy_records
+from vpbench.records.schema import Breakdown
 from vpbench.tables import board
 from vpbench.tables.leaderboard import FORMATS, Leaderboard
 
@@ -40,7 +42,7 @@ def leaderboard(
     check: bool = False,
 ) -> Leaderboard:
     """The tables of all records under one or more folders."""
-    by = [choose("breakdown", kind, ("horizon", "class")) for kind in ([by] if isinstance(by, str) else by)]
+    by = [choose("breakdown", kind, get_args(Breakdown)) for kind in ([by] if isinstance(by, str) else by)]
     choose("spread", spread, ("ci", "std"))
     choose("kind of figure", figures or "svg", ("svg", "png", "pdf"))
     if check and (publish or figures):
@@ -51,11 +53,8 @@ def leaderboard(
     if publish:
         for folder in _paths(folders):
             copy_records(folder, Path(publish))
-        built, target, figures = (
-            _board(publish, primary, baseline),
-            target or Path(publish, "README.md"),
-            figures or "svg",
-        )
+        built = _board(publish, primary, baseline)
+        target, figures = target or Path(publish, "README.md"), figures or "svg"
     result = Leaderboard(built, by, spread)
     home = _paths(folders)[0]
     if check:

@@ -50,9 +50,8 @@ def new_plugin(kind: str, name: str, *, recurrent: bool = False, folder: str | P
 
     option, words, summary, flags = EXAMPLES[kind]
     base, spec = "DataOptions" if kind == "dataset" else "Options", KINDS[kind].__name__
-    cls = "".join(part.title() for part in re.split("[_-]", name)) + {"model": "Net", "sampler": "Schedule"}.get(
-        kind, kind.title()
-    )
+    ending = {"model": "Net", "sampler": "Schedule"}.get(kind, kind.title())
+    cls = "".join(part.title() for part in re.split("[_-]", name)) + ending
     extra = {"model": "recurrent=True" * recurrent, "dataset": "embedded=True", "metric": 'better="lower"'}.get(kind)
     values = {
         "kind": kind,

@@ -99,10 +99,8 @@ class Scorer:
         for plan, metric in self.metrics:
             if isinstance(metric, SetMetric):
                 key = _features_key(plan, metric)
-                pred, truth = (
-                    np.concatenate(self.parts[key, "pred"]).astype(float),
-                    self.true_features[key].astype(float),
-                )
+                pred = np.concatenate(self.parts[key, "pred"]).astype(float)
+                truth = self.true_features[key].astype(float)
                 # One set for each sample, so that n is the same for every model.
                 value = float(np.mean([metric.distance(one, truth) for one in pred.swapaxes(0, 1)]))
                 if not np.isfinite(value):

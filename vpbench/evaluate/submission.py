@@ -14,7 +14,7 @@ from vpbench import console
 from vpbench.data.protocol import Protocol
 from vpbench.data.reading import Footage, Reading, open_footage
 from vpbench.errors import UserError
-from vpbench.evaluate.loop import default_batch_size, evaluate
+from vpbench.evaluate.loop import Evaluated, default_batch_size, evaluate
 from vpbench.evaluate.pairs import PRED_FLAGS
 from vpbench.evaluate.storing import store
 from vpbench.hashing import bytes_digest, digest
@@ -50,10 +50,8 @@ class Submission:
                 raise UserError(
                     "Two --pred files hold the same predictions, so they are not two seeds. Give each once."
                 )
-            records, existing = (
-                [self._record(seed, content) for seed, content in enumerate(digests)],
-                existing_runs(out),
-            )
+            records = [self._record(seed, content) for seed, content in enumerate(digests)]
+            existing = existing_runs(out)
             folders = [
                 existing.get(record.id) or folder_for(out, self.protocol.info.dataset, record) for record in records
             ]
@@ -70,12 +68,8 @@ class Submission:
                 evaluation = record.evaluations[0]
                 known = {score.definition for score in evaluation.scores}
                 if missing := [metric for metric in metrics if metric.score().definition not in known]:
-                    store(
-                        folder,
-                        evaluation,
-                        self.protocol,
-                        self._evaluate(one, missing, torch.device(devices(device)[0])),
-                    )
+                    evaluated = self._evaluate(one, missing, torch.device(devices(device)[0]))
+                    store(folder, evaluation, self.protocol, evaluated)
                     folder.write(record)
 
     def _check(self, footage: Footage, name: object) -> str:
@@ -111,7 +105,7 @@ class Submission:
             evaluations=[Evaluation(id=identity.evaluation_id(info.id, {}), protocol=info, identity={}, settings={})],
         )
 
-    def _evaluate(self, footage: Footage, metrics: list[MetricPlan], device: torch.device) -> Any:
+    def _evaluate(self, footage: Footage, metrics: list[MetricPlan], device: torch.device) -> Evaluated:
         def read(
             contexts: np.ndarray, labels: np.ndarray, clips: Sequence[int], horizon: int, sample: int
         ) -> torch.Tensor:

@@ -59,9 +59,8 @@ class Estimator:
         if (rates := self.known[key]) is None:
             return None
         train = entry.train
-        predictions = (
-            trainings + scorings
-        ) * clips * entry.predict.samples + trainings * train.validations * train.validation_clips
+        predictions = (trainings + scorings) * clips * entry.predict.samples
+        predictions += trainings * train.validations * train.validation_clips
         return trainings * entry.steps * train.batch_size * rates[0] + predictions * rates[1]
 
     def _per_clip(self, entry: Entry, task: Task) -> tuple[float, float]:
@@ -81,9 +80,8 @@ class Estimator:
         )
         predict = Predictor(model, self.device, 0)
         contexts, labels = np.stack([blank[: task.context]] * 8), np.zeros(8)
-        return self._time(trainer.step) / entry.train.batch_size, self._time(
-            lambda: predict(contexts, labels, range(8), task.horizon)
-        ) / 8
+        step, batch = self._time(trainer.step), self._time(lambda: predict(contexts, labels, range(8), task.horizon))
+        return step / entry.train.batch_size, batch / 8
 
     @cached_property
     def _rate(self) -> float:

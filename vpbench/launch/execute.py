@@ -29,7 +29,7 @@ from vpbench.records.environment import environment
 from vpbench.records.schema import Evaluation, Record, Status
 from vpbench.train import checkpoints, devices, models, team
 from vpbench.train.batches import stack
-from vpbench.train.board import tensorboard
+from vpbench.train.curves import tensorboard
 from vpbench.train.loop import Trainer
 from vpbench.train.watch import DivergedError, InterruptedRunError, Watch
 

@@ -219,4 +219,5 @@ def _claims(rows: dict[str, Entry], seeds: int, protocol: Protocol, study: Study
         rows={key: entry.name for key, entry in rows.items()},
         contrasts=pairs,
         unequal_budgets=study.unequal_budgets,
+        by=study.by,
     )

@@ -9,7 +9,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationEr
 from vpbench.errors import UserError, nearest
 from vpbench.plan.overrides import read_overrides
 from vpbench.plan.settings import Scale
-from vpbench.records.schema import Conditioning
+from vpbench.records.schema import Breakdown, Conditioning
 
 MAX_BYTES = 1 << 20
 MAX_RUNS = 10_000
@@ -59,6 +59,7 @@ class Study(Part):
     metrics: Annotated[list[Any], OneOrMany] = []
     primary: str = "mse"
     baseline: str | None = None
+    by: Annotated[list[Breakdown], OneOrMany] = []
     control: bool = True
     unequal_budgets: bool = False
     set: Overrides = {}

@@ -7,6 +7,7 @@ from pydantic import BaseModel, ConfigDict, Field
 SCHEMA_VERSION = 1
 
 Conditioning = Literal["frames", "frames+label"]
+Breakdown = Literal["horizon", "class"]
 Status = Literal["queued", "running", "interrupted", "failed", "diverged", "done"]
 Id = Annotated[str, Field(pattern=r"^[0-9a-f]{16}$")]  # ids become file names, and records come from strangers
 Settings = dict[str, Any]
@@ -104,3 +105,4 @@ class Claims(Stored):
     contrasts: list[tuple[str, str]]
     """Empty if the study takes the default: each row against its control."""
     unequal_budgets: bool
+    by: list[Breakdown] = []

@@ -51,6 +51,7 @@ def build(
         )
     for table in tables:
         studies = claims[table.protocol.id]
+        table.by = sorted({kind for study in studies for kind in study.by})
         name_rows(table.rows, {key: name for study in studies for key, name in study.rows.items() if name})
         _rank(
             table,

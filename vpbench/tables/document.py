@@ -50,7 +50,7 @@ def sections(board: Board, by: Sequence[str] = (), spread: str = "ci") -> list[S
     for table in board.tables:
         own = [contrast for contrast in board.contrasts if contrast.table is table]
         grids = [_ranking(table, board.unresolved.get(table.slug, set()), spread)]
-        grids += [grid for kind in by if (grid := _breakdown(table, kind, spread))]
+        grids += [grid for kind in dict.fromkeys([*table.by, *by]) if (grid := _breakdown(table, kind, spread))]
         if against := [contrast for contrast in own if contrast.kind == "baseline"]:
             grids.append(_verdicts("Verdicts", against))
         split = ", validation" if table.protocol.split == "val" else ""
@@ -114,10 +114,8 @@ def _ranking(table: Table, unresolved: set[str], spread: str) -> Grid:
 def by_class(table: Table, cell: Cell) -> dict[str, Estimate]:
     if table.labels is None or not cell.per_frame:
         return {}
-    scores, members = (
-        np.stack(cell.per_clip),
-        {name: table.labels == i for i, name in enumerate(table.protocol.classes)},
-    )
+    scores = np.stack(cell.per_clip)
+    members = {name: table.labels == i for i, name in enumerate(table.protocol.classes)}
     return {name: estimate(scores[:, clips].mean(1)) for name, clips in members.items() if clips.any()}
 
 

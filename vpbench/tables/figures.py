@@ -71,13 +71,8 @@ def _logged(axes: Axes, rows: Shown, key: str, style: str = "-") -> None:
         curves = []
         for run in row.done():
             with suppress(OSError, ValueError, KeyError):
-                curves.append(
-                    {
-                        line["step"]: line[key]
-                        for line in json.loads(run.folder.log.read_bytes())["lines"]
-                        if key in line
-                    }
-                )
+                lines = json.loads(run.folder.log.read_bytes())["lines"]
+                curves.append({line["step"]: line[key] for line in lines if key in line})
         if steps := sorted(set.intersection(*map(set, curves))) if curves else []:
             clips = [step * row.record.settings["train.batch_size"] for step in steps]
             _band(axes, colour, clips, [[curve[step] for step in steps] for curve in curves], style)

@@ -84,6 +84,8 @@ class Table:
     columns: dict[str, Score] = field(default_factory=dict)
     """By heading. A column holds one score definition."""
     primary: str = ""
+    by: list[str] = field(default_factory=list)
+    """The breakdowns that its studies ask for."""
     places: np.ndarray | None = None
     labels: np.ndarray | None = None
 

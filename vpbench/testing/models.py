@@ -43,10 +43,8 @@ class _Trial:
     def predict(self, clips: tuple[int, ...] = (0, 1), noise: int = 0, global_seed: int = 0) -> Tensor:
         seed_globals(CPU, global_seed)
         generators = [torch.Generator().manual_seed(100 * noise + clip) for clip in clips]
-        context, label = (
-            self.clips[list(clips), : self.task.context],
-            None if self.label is None else self.label[list(clips)],
-        )
+        context = self.clips[list(clips), : self.task.context]
+        label = None if self.label is None else self.label[list(clips)]
         return self.model.eval().predict(context, self.task.horizon, label, generators)
 
     def shaken(self) -> "_Trial":
