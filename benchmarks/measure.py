@@ -23,8 +23,3 @@ def measure(*words: object) -> tuple[float, float]:
             log.seek(0)
             raise RuntimeError(f"{' '.join(command)} failed:\n{log.read()}")
     return time.perf_counter() - started, peak / 1024
-
-
-def report(job: str, *words: object) -> None:
-    seconds, megabytes = measure(*words)
-    print(f"| {job} | {seconds:.2f} | {megabytes:.0f} |", flush=True)

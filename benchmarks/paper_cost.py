@@ -18,9 +18,7 @@ if __name__ == "__main__":
         entry, data = block.entries[0], block.data.options
         assert data.size is not None
         tflop = count_gflop(entry, Task(3, *data.size, data.context, data.horizon))[0] / 1000
-        clips, runs = (
-            entry.steps * entry.train.batch_size,
-            block.seeds * sum(e.model.spec.trained for e in block.entries),
-        )
+        clips = entry.steps * entry.train.batch_size
+        runs = block.seeds * sum(e.model.spec.trained for e in block.entries)
         hours = tflop * clips / TFLOPS / 3600
         print(f"| `{path.name}` | {tflop:.1f} | {clips:,} | {hours:.0f} | {runs} | {hours * runs:.0f} |")
