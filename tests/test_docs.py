@@ -4,6 +4,7 @@ import glob
 import re
 import runpy
 import shlex
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -52,7 +53,11 @@ def test_the_reference_is_current():
     assert (ROOT / "docs/reference.md").read_text("utf-8") == generated
 
 
-@pytest.mark.parametrize("page", [*PAGES, ROOT / "CONTRIBUTING.md"], ids=lambda page: page.name)
+@pytest.mark.parametrize(
+    "page",
+    [*PAGES, ROOT / "CONTRIBUTING.md", *sorted(ROOT.glob("leaderboards/**/README.md"))],
+    ids=lambda page: str(page.relative_to(ROOT)),
+)
 def test_links_lead_somewhere(page):
     targets = re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text("utf-8"))
     assert [target for target in targets if not (page.parent / target).exists()] == []
@@ -61,6 +66,9 @@ def test_links_lead_somewhere(page):
 @pytest.mark.parametrize("study", sorted(ROOT.glob("leaderboards/*/study.toml")), ids=lambda path: path.parent.name)
 def test_a_published_leaderboard_is_what_its_records_give(study, cli):
     assert cli("leaderboard", study.parent, "--check").status == 0
+    page = Path(shutil.copytree(study.parent, "edited"), "README.md")
+    page.write_text(page.read_text("utf-8").replace("| **0.0", "| **0.1", 1), "utf-8")
+    assert cli("leaderboard", "edited", "--check").status == 1
 
 
 @pytest.mark.slow
