@@ -102,8 +102,9 @@ def vpbench_models() -> list[ModelSpec]:
             recurrent=True,
             labels=True,
             scales={
-                "quick": QUICK | {"model.depth": 2, "model.width": 32},
-                "small": SMALL | {"model.depth": 6},
+                # No norm lies between its cell and its head, whose input therefore starts far smaller.
+                "quick": QUICK | {"model.depth": 2, "model.width": 32, "model.head_gain": 8.0},
+                "small": SMALL | {"model.depth": 6, "model.head_gain": 8.0},
                 "paper": PAPER,
             },
         ),
