@@ -8,13 +8,11 @@ import numpy as np
 
 def write_video(path: str, frames: int, height: int, width: int) -> None:
     scene = np.random.default_rng(0).integers(0, 256, (height // 8, width // 8, 3), np.uint8).repeat(8, 0).repeat(8, 1)
-    views = [av.VideoFrame.from_ndarray(np.roll(scene, i, 1), "rgb24").reformat(format="yuv420p") for i in range(width)]
     with av.open(path, "w") as file:
         stream = file.add_stream("libx264", 25, options={"preset": "ultrafast"})
         stream.codec_context.height, stream.codec_context.width = height, width
         for i in range(frames):
-            views[i % width].pts = i
-            file.mux(stream.encode(views[i % width]))
+            file.mux(stream.encode(av.VideoFrame.from_ndarray(np.roll(scene, i, 1), "rgb24")))
         file.mux(stream.encode())
 
 

@@ -50,7 +50,7 @@ def test_the_small_scale_predicts_in_mixed_precision(name):
 @pytest.mark.parametrize("size", [(16, 16), (13, 22)])
 def test_winograds_convolution_and_its_gradients_are_those_of_torchs(size):
     torch.manual_seed(0)
-    conv = Conv(64, 10, 5)
+    conv = Conv(64, 70, 5)
     parts = [torch.randn(2, channels, *size, requires_grad=True) for channels in (16, 48)]
     ours = conv(*parts)
     assert "Winograd" in ours.grad_fn.name()

@@ -9,7 +9,7 @@ from jobs.common import Jobs, Setting, Work, our_step, their_step
 from vpbench.api import Task
 
 TASK = Task(1, 64, 64, 10, 10)
-BATCHES = 4, 16
+BATCH = 16  # that of their recipe
 CONFIGURATION = SimpleNamespace(
     in_shape=(10, 1, 64, 64),
     pre_seq_length=10,
@@ -25,19 +25,19 @@ CONFIGURATION = SimpleNamespace(
 
 
 def _ours(model: str, sampler: str | None, setting: Setting) -> Work:
-    return our_step(setting, model, sampler, TASK, setting.batch(*BATCHES), progress=0.2)
+    return our_step(setting, model, sampler, TASK, BATCH, progress=0.2)
 
 
 def _their_recurrent(name: str, setting: Setting) -> Work:
     model = getattr(setting.peer("OpenSTL", "openstl.models"), name)(4, [128] * 4, CONFIGURATION).to(setting.device)
-    patches = setting.random(setting.batch(*BATCHES), 20, 16, 16, 16)
+    patches = setting.random(BATCH, 20, 16, 16, 16)
     mask = patches[:, :9].round()
     return their_step(model, lambda: model(patches, mask)[1])
 
 
 def _their_simvp(setting: Setting) -> Work:
     model = setting.peer("OpenSTL", "openstl.models").SimVP_Model(CONFIGURATION.in_shape, 64, 512, 4, 8)
-    model, frames = model.to(setting.device), setting.random(setting.batch(*BATCHES), *CONFIGURATION.in_shape)
+    model, frames = model.to(setting.device), setting.random(BATCH, *CONFIGURATION.in_shape)
     return their_step(model, lambda: torch.nn.functional.mse_loss(model(frames), frames))
 
 

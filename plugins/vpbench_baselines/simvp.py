@@ -11,17 +11,38 @@ from vpbench.api import Model, Task
 from vpbench_baselines import SimVPOptions
 
 
+class Pointwise(nn.Conv2d):
+    """A 1 x 1 convolution as a matrix product, which a CPU runs up to twice as fast where the channels come last."""
+
+    def __init__(self, inputs: int, outputs: int) -> None:
+        super().__init__(inputs, outputs, 1)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return F.linear(x.movedim(1, 3), self.weight.flatten(1), self.bias).movedim(3, 1)
+
+
+class Dilated(nn.Conv2d):
+    """Depthwise. This is the one layer that a CPU runs much slower with the channels last."""
+
+    def __init__(self, width: int) -> None:
+        super().__init__(width, width, 7, padding=9, dilation=3, groups=width)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return _channels_last(super().forward(x.contiguous())) if x.is_cpu else super().forward(x)
+
+
+def _channels_last(x: Tensor) -> Tensor:
+    return x.contiguous(memory_format=torch.channels_last)
+
+
 def large_kernel(width: int) -> nn.Sequential:
     """A depthwise reach of 23 pixels, as a dense 5 x 5 and a dilated 7 x 7."""
-    return nn.Sequential(
-        nn.Conv2d(width, width, 5, padding=2, groups=width),
-        nn.Conv2d(width, width, 7, padding=9, dilation=3, groups=width),
-    )
+    return nn.Sequential(nn.Conv2d(width, width, 5, padding=2, groups=width), Dilated(width))
 
 
 class GatedAttention(nn.Sequential):
     def __init__(self, width: int) -> None:
-        super().__init__(large_kernel(width), nn.Conv2d(width, 2 * width, 1), nn.GLU(1))
+        super().__init__(large_kernel(width), Pointwise(width, 2 * width), nn.GLU(1))
 
 
 class Block(nn.Module):
@@ -29,13 +50,13 @@ class Block(nn.Module):
         super().__init__()
         hidden = mlp_ratio * width
         self.norm = nn.BatchNorm2d(width)
-        self.attention = nn.Sequential(nn.Conv2d(width, width, 1), nn.GELU(), attention, nn.Conv2d(width, width, 1))
+        self.attention = nn.Sequential(Pointwise(width, width), nn.GELU(), attention, Pointwise(width, width))
         self.mlp = nn.Sequential(
             nn.BatchNorm2d(width),
-            nn.Conv2d(width, hidden, 1),
+            Pointwise(width, hidden),
             nn.Conv2d(hidden, hidden, 3, padding=1, groups=hidden),
             nn.GELU(),
-            nn.Conv2d(hidden, width, 1),
+            Pointwise(hidden, width),
         )
         self.scales = nn.Parameter(torch.full((2, width, 1, 1), 0.01))
         for layer in self.modules():
@@ -67,13 +88,13 @@ class SimVP(Model):
         s, layers = options.spatial_width, range(options.spatial_layers)
         self.encoder: Any = nn.Sequential(*(_spatial(s if i else task.channels, s, down=i % 2 == 1) for i in layers))
         self.decoder: Any = nn.Sequential(*(_spatial(s, s, up=i % 2 == 0) for i in layers))
-        self.readout = nn.Conv2d(s, task.channels, 1)
+        self.readout = Pointwise(s, task.channels)
         self.translator = nn.Sequential()
         widths = [task.context * s, *[options.temporal_width] * (options.temporal_layers - 1), task.horizon * s]
         for width, following in pairwise(widths):
             self.translator.append(Block(width, options.mlp_ratio, self.attention(width)))
             if following != width:
-                self.translator.append(nn.Conv2d(width, following, 1))
+                self.translator.append(Pointwise(width, following))
 
     def predict(self, context: Tensor, horizon: int, label: object, generators: object) -> Tensor:
         video, known = context, context.shape[1]
@@ -84,10 +105,13 @@ class SimVP(Model):
     def _translate(self, context: Tensor) -> Tensor:
         batch, known, _, height, width = context.shape
         unit, horizon = 1 << self.options.spatial_layers // 2, self.task.horizon
-        first = self.encoder[0](F.pad(context.flatten(0, 1), (0, -width % unit, 0, -height % unit)))
+        frames = F.pad(context.flatten(0, 1), (0, -width % unit, 0, -height % unit))
+        first = self.encoder[0](frames.clone(memory_format=torch.channels_last))  # contiguous() skips one channel
         z = self.encoder[1:](first)
-        z = self.translator(z.reshape(batch, -1, *z.shape[2:]).contiguous(memory_format=torch.channels_last))
-        x = self.decoder[:-1](z.reshape(batch * horizon, -1, *z.shape[2:])).unflatten(0, (batch, horizon))
+        z = self.translator(_channels_last(z.reshape(batch, -1, *z.shape[2:])))
+        x = self.decoder[:-1](_channels_last(z.reshape(batch * horizon, -1, *z.shape[2:]))).unflatten(
+            0, (batch, horizon)
+        )
         # Future frame t has the skip of context frame t, as in the original; with other lengths, of the last one.
         skip = first.unflatten(0, (batch, known))
         x = x + (skip if known == horizon else skip[:, -1:])

@@ -3,7 +3,7 @@
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from vpbench_baselines.simvp import SimVP, large_kernel
+from vpbench_baselines.simvp import Pointwise, SimVP, large_kernel
 
 TEMPERATURE = 0.1
 
@@ -14,7 +14,7 @@ class TemporalAttention(nn.Module):
     def __init__(self, width: int) -> None:
         super().__init__()
         squeezed = max(width // max(width // 16, 4), 1)
-        self.statical = nn.Sequential(large_kernel(width), nn.Conv2d(width, width, 1))
+        self.statical = nn.Sequential(large_kernel(width), Pointwise(width, width))
         self.dynamical = nn.Sequential(
             nn.Linear(width, squeezed, bias=False), nn.ReLU(), nn.Linear(squeezed, width, bias=False), nn.Sigmoid()
         )

@@ -13,6 +13,7 @@ from torch.nn import functional as F
 
 KERNEL, OUT = 5, 4
 TILE = KERNEL + OUT - 1
+SLICE = 65  # output channels at a time, so that their filters stay in the cache, where strides of 2ⁿ would collide
 POINTS = 0, 1, -1, 2, -2, 0.5, -0.5  # and infinity
 
 
@@ -57,7 +58,8 @@ class Winograd(torch.autograd.Function):
     def forward(ctx: Any, weight: Tensor, *parts: Tensor) -> Tensor:
         ctx.save_for_backward(weight, *parts)
         batch, _, height, width = parts[0].shape
-        y = _mix(_transforms()[2], _tiles(parts) @ _filters(weight).mT)
+        tiles = _tiles(parts)
+        y = torch.cat([_mix(_transforms()[2], tiles @ _filters(some).mT) for some in weight.split(SLICE)], 2)
         y = rearrange(y, "(r c) (b R C) ch -> b (R r) (C c) ch", r=OUT, b=batch, R=-(-height // OUT))
         return y[:, :height, :width].movedim(3, 1)
 
@@ -66,13 +68,20 @@ class Winograd(torch.autograd.Function):
         weight, *parts = ctx.saved_tensors
         g, b, a = _transforms()
         batch, _, height, width = grad.shape
-        products = _mix(a.T, rearrange(_pad(grad, 0), "b (R r) (C c) ch -> (r c) (b R C) ch", r=OUT, c=OUT))
-        of_weight = ((products.mT @ _tiles(tuple(parts))).flatten(1).T @ g).view(weight.shape)
+        outputs = rearrange(_pad(grad, 0), "b (R r) (C c) ch -> (r c) (b R C) ch", r=OUT, c=OUT)
+        tiles = _tiles(tuple(parts))
+        of_weight, of_tiles = weight.new_empty(weight.shape), torch.zeros_like(tiles)
+        for some, of_some, own in zip(
+            weight.split(SLICE), of_weight.split(SLICE), outputs.split(SLICE, 2), strict=True
+        ):
+            products = _mix(a.T, own)
+            torch.mm((products.mT @ tiles).flatten(1).T, g, out=of_some.view(-1, KERNEL**2))
+            of_tiles.baddbmm_(products, _filters(some))
 
         # A tile is 2 x 2 blocks of 4 x 4 pixels, each shared with three other tiles.
         rows, cols = -(-height // OUT), -(-width // OUT)
-        tiles = _mix(b.T, products @ _filters(weight))
-        blocks = rearrange(tiles, "(i r j c) (b R C) ch -> i j b R r C c ch", i=2, j=2, r=OUT, b=batch, R=rows)
+        of_tiles = _mix(b.T, of_tiles)
+        blocks = rearrange(of_tiles, "(i r j c) (b R C) ch -> i j b R r C c ch", i=2, j=2, r=OUT, b=batch, R=rows)
         total = grad.new_zeros(batch, rows + 1, OUT, cols + 1, OUT, weight.shape[1])
         for i in range(2):
             for j in range(2):

@@ -36,7 +36,7 @@ class _SSIM(FrameMetric):
         """In terms of s = x + y and d = x - y, SSIM is (a - b)(c - e) / ((a + b)(c + e)), with a = μs² + 2 C1,
         b = μd², c = σs² + 2 C2 and e = σd². That takes four local means instead of five, and cannot exceed 1.
         """
-        x, y = (planes[None].contiguous(memory_format=torch.channels_last)[0] for planes in (x, y))
+        x, y = _planes_last(x), _planes_last(y)
         maps = torch.empty(4, *x.shape, dtype=x.dtype, device=x.device, memory_format=torch.channels_last)
         torch.add(x, y, out=maps[0]).sub_(1)  # centred, to lose fewer digits in the variance
         torch.sub(x, y, out=maps[1])
@@ -50,6 +50,11 @@ class _SSIM(FrameMetric):
         a, b = means[0].add_(2 * self.c1), means[1]
         c, e = variances[0].add_(2 * self.c2), variances[1]
         return (a - b).mul_(c - e).div_(a.add_(b).mul_(c.add_(e))).sum(1).sum(1)
+
+
+def _planes_last(x: Tensor) -> Tensor:
+    """The same (P, H, W), stored as (H, W, P). In one copy, the planes' strides would collide in the cache."""
+    return x.transpose(0, 1).contiguous().mT.contiguous().movedim(2, 0)
 
 
 class SSIM(_SSIM):
