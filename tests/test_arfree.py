@@ -156,6 +156,7 @@ def test_another_solver_or_more_samples_train_nothing():
 
 @pytest.mark.parametrize("variant", [{"model.motion": False}, {"model.consistency": 0}, {"model.autoregressive": True}])
 def test_each_variant_is_a_row_of_its_own(variant):
-    run("arfree", TINY_ARFREE)
-    scores = [row["metrics"]["mse"]["mean"] for row in rows(run("arfree", TINY_ARFREE | variant)).values()]
+    keys = TINY_ARFREE | {"train.steps": 20}  # the output starts at zero, where two tuples agree anyway
+    run("arfree", keys)
+    scores = [row["metrics"]["mse"]["mean"] for row in rows(run("arfree", keys | variant)).values()]
     assert len(set(scores)) == 4

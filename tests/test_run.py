@@ -135,7 +135,7 @@ def test_every_model_trains_on_the_same_number_of_clips(scale):
         ("--model swinlstm_d --set eval.samples=2", "nothing here takes the key 'eval.samples'"),
         ("--model swinlstm_d --set train.lr=fast", "train.lr cannot be"),
         ("--model swinlstm_d --set train.lr", "KEY=VALUE"),
-        ("--model swinlstm_d --set model.heads=5,5,5,5", "model.heads must divide"),
+        ("--model swinlstm_d --set model.heads=7,7,7,7", "model.heads must divide"),
         ("--model swinlstm_d --set train.init_from=gone.pt", "there is no file"),
         ("--model swinlstm_d --dataset ./gone", "does not exist"),
         ("--model swinlstm_d --dataset kth", "--data-root"),
