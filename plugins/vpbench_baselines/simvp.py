@@ -109,9 +109,8 @@ class SimVP(Model):
         first = self.encoder[0](frames.clone(memory_format=torch.channels_last))  # contiguous() skips one channel
         z = self.encoder[1:](first)
         z = self.translator(_channels_last(z.reshape(batch, -1, *z.shape[2:])))
-        x = self.decoder[:-1](_channels_last(z.reshape(batch * horizon, -1, *z.shape[2:]))).unflatten(
-            0, (batch, horizon)
-        )
+        z = _channels_last(z.reshape(batch * horizon, -1, *z.shape[2:]))
+        x = self.decoder[:-1](z).unflatten(0, (batch, horizon))
         # Future frame t has the skip of context frame t, as in the original; with other lengths, of the last one.
         skip = first.unflatten(0, (batch, known))
         x = x + (skip if known == horizon else skip[:, -1:])

@@ -71,12 +71,11 @@ class Winograd(torch.autograd.Function):
         outputs = rearrange(_pad(grad, 0), "b (R r) (C c) ch -> (r c) (b R C) ch", r=OUT, c=OUT)
         tiles = _tiles(tuple(parts))
         of_weight, of_tiles = weight.new_empty(weight.shape), torch.zeros_like(tiles)
-        for some, of_some, own in zip(
-            weight.split(SLICE), of_weight.split(SLICE), outputs.split(SLICE, 2), strict=True
-        ):
-            products = _mix(a.T, own)
-            torch.mm((products.mT @ tiles).flatten(1).T, g, out=of_some.view(-1, KERNEL**2))
-            of_tiles.baddbmm_(products, _filters(some))
+        for first in range(0, len(weight), SLICE):
+            some = slice(first, first + SLICE)
+            products = _mix(a.T, outputs[..., some])
+            torch.mm((products.mT @ tiles).flatten(1).T, g, out=of_weight[some].view(-1, KERNEL**2))
+            of_tiles.baddbmm_(products, _filters(weight[some]))
 
         # A tile is 2 x 2 blocks of 4 x 4 pixels, each shared with three other tiles.
         rows, cols = -(-height // OUT), -(-width // OUT)

@@ -27,10 +27,12 @@ NAMES = {
 }
 
 
-def rename(state: dict[str, Tensor]) -> dict[str, Tensor]:
+def rename(state: dict[str, Tensor], head_gain: float) -> dict[str, Tensor]:
     """Their state dict under our names. One of ours passes through as it is."""
     renamed = {}
     for key, tensor in state.items():
+        if key == "Upsample.Unembed.Conv.weight":  # their head has no gain
+            tensor = tensor / head_gain
         if not UNUSED.search(key):
             for theirs, ours in NAMES.items():
                 key = key.replace(theirs, ours)

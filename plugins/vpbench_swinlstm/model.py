@@ -87,9 +87,7 @@ class SwinLSTM(RecurrentModel):
         return logits[..., :height, :width].sigmoid(), (after, label)
 
     def import_weights(self, state: dict[str, Tensor]) -> None:
-        ours, state = "head.weight" in state, rename(state)
-        if not ours and "head.weight" in state:
-            state["head.weight"] = state["head.weight"] / self.options.head_gain  # the authors' head has no gain
+        state = rename(state, self.options.head_gain)
         if self.label is not None:
             state.setdefault("label", torch.zeros_like(self.label))
         self.load_state_dict(state)
