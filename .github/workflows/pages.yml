@@ -4,7 +4,7 @@ name: Pages
 on:
   push:
     branches: [main]
-    paths: [leaderboards/**, vpbench/**, .github/workflows/pages.yml]
+    paths: [leaderboards/**, plugins/**, vpbench/**, pyproject.toml, .github/workflows/pages.yml]
   workflow_dispatch:
 
 permissions:
