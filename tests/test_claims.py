@@ -216,11 +216,12 @@ def test_corrected_predictions_are_never_published_as_the_old_ones():
     vpbench.leaderboard("first", publish="public")
     with pytest.raises(UserError, match="different predictions under the name 'ours'"):
         vpbench.leaderboard("corrected", publish="public")
-    shutil.unpack_archive(archive := Path("public/records/published.zip"), archive.parent)
+    shutil.unpack_archive(archive := Path("public/records/published.tar.xz"), archive.parent, filter="data")
     archive.unlink()
     shutil.rmtree(next(Path("public").rglob("ours-*")))
     vpbench.leaderboard("corrected", publish="public")
-    assert mse(board("public"), "ours (self-reported)") == mse(board("corrected"), "ours (self-reported)")
+    expected = mse(board("corrected"), "ours (self-reported)")
+    assert mse(board("public"), "ours (self-reported)") == pytest.approx(expected)
 
 
 def test_a_generator_that_is_edited_beyond_its_first_clips_gets_another_table():

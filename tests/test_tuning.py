@@ -152,7 +152,7 @@ def test_only_the_winner_meets_the_test_clips_on_seeds_that_the_search_did_not_u
     vpbench.evaluate("runs", model=Tiny, set={"data.horizon": 4}, out="longer", device="cpu", jobs=1)
     assert [one["trials"] for one in vpbench.leaderboard("longer").to_dict()["tables"][0]["rows"]].count(4) == 1
     assert len(records("longer")) == 4
-    vpbench.leaderboard("runs", publish="public")
+    vpbench.leaderboard("runs", publish="public", figures="svg")
     assert len(vpbench.status("public")) == 4
     assert rows(vpbench.leaderboard("public").to_dict())["Tiny"]["search"] == row["search"]
     assert {"search", "trials"} <= {path.stem.rpartition("-")[2] for path in Path("public/figures").iterdir()}

@@ -77,7 +77,7 @@ def leaderboard(
     )
     clips = [clip] if isinstance(clip, int) else list(clip or ())
     choose("kind of figure", figures or "svg", ("svg", "png", "pdf"))
-    if clips and not (figures or publish):
+    if clips and not figures:
         raise UserError("--clip chooses what the figures show. Add --figures pdf, svg or png.")
     if check and (publish or figures):
         raise UserError("--check writes nothing, so it cannot go with --publish or --figures.")
@@ -92,14 +92,14 @@ def leaderboard(
         publish = Path(publish).expanduser()
         copy_records(_paths(folders), publish)
         built = _board(publish, primary, baseline)
-        target, figures = target or publish / "README.md", figures or "svg"
+        target = target or publish / "README.md"
     result = Leaderboard(built, layout)
     home = _paths(folders)[0]
     if check:
         page = home / "README.md" if (home / "README.md").exists() else home / "leaderboard.md"
         _check(result, target or page, format)
         return result
-    if figures:
+    if figures or publish:
         result.write_figures(target.parent if target else home, figures, clips, public=bool(publish))
     if target:
         files.write(target, result.file_text(target, format))

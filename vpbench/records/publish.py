@@ -8,7 +8,8 @@ from pathlib import Path
 from vpbench import console, files
 from vpbench.errors import UserError
 from vpbench.records import store
-from vpbench.records.archive import ARCHIVE, DamagedError, read_archive, write_archive
+from vpbench.records.archive import OLD_ARCHIVE, DamagedError, read_archive, write_archive
+from vpbench.records.condensing import condensed_files
 from vpbench.records.schema import Claims, EvaluationRecord, Record
 from vpbench.records.store import RECORD, RunFolder, folder_for, walk
 
@@ -68,12 +69,7 @@ def _place(home: Path, record: Record) -> RunFolder:
 
 def _public_files(run: RunFolder, record: Record) -> dict[str, bytes]:
     """By name, with the record last. This takes the error texts out of `record`."""
-    wanted = [run.log]
-    for evaluation in record.evaluations:
-        wanted += [run.clips(evaluation), *(run.scores(evaluation, score) for score in evaluation.scores)]
-        if evaluation.protocol.shareable and record.seed == 0:
-            wanted.append(run.samples(evaluation))
-    found = {path.name: store.read_bytes(path) for path in [*wanted, run.path / RECORD] if store.exists(path)}
+    found = dict(condensed_files(run, record)) | {RECORD: store.read_bytes(run.path / RECORD)}
     parts: list[Record | EvaluationRecord] = [record, *record.evaluations]
     for part in parts:
         if part.error:
@@ -124,7 +120,10 @@ def _catch_up(run: RunFolder, record: Record, archived: Mapping[str, bytes]) -> 
 
 def _archive(home: Path) -> None:
     """Then the files that it holds are removed, except in a run's folder that has more, such as weights."""
-    members = dict(read_archive(home / ARCHIVE))
+    if (home / OLD_ARCHIVE).exists():
+        for run, _ in list(_runs(list(walk(home)))):
+            run.unpack()  # to be condensed
+    members = dict(read_archive(home))
     loose = [path for path in walk(home) if path.exists()]
     copies = []
     for run, record in _runs(loose):
@@ -136,7 +135,7 @@ def _archive(home: Path) -> None:
             copies.append(run.path)
     claims = list(_claims(loose))
     members |= {f"studies/{path.name}": path.read_bytes() for path in claims}
-    write_archive(home / ARCHIVE, members)
+    write_archive(home, members)
     for folder in copies:
         shutil.rmtree(folder)
     for path in claims:
@@ -147,5 +146,5 @@ def _archive(home: Path) -> None:
 
 
 def _holds_only(run: RunFolder, content: Mapping[str, bytes]) -> bool:
-    paths = [path for path in run.path.iterdir() if path.name not in store.BOOKKEEPING]
-    return all(path.name in content and path.read_bytes() == content[path.name] for path in paths)
+    names = {path.name for path in run.path.iterdir()} - set(store.BOOKKEEPING)
+    return names <= content.keys() and (run.path / RECORD).read_bytes() == content[RECORD]

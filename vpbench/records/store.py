@@ -22,7 +22,7 @@ from pydantic import ValidationError
 from vpbench import files
 from vpbench.conditioning import conditions_of
 from vpbench.errors import UserError
-from vpbench.records.archive import ARCHIVE, DamagedError, read_archive
+from vpbench.records.archive import ARCHIVES, DamagedError, read_archive
 from vpbench.records.migrations import migrate_claims, migrate_record
 from vpbench.records.schema import SCHEMA_VERSION, Claims, EvaluationRecord, MetricRecord, Record
 
@@ -108,7 +108,7 @@ class RunFolder:
             return
         self.path.mkdir(parents=True, exist_ok=True)
         with FileLock(self.path / ".unpacking.lock"):
-            members = read_archive(self.path.parent.parent / ARCHIVE)
+            members = read_archive(self.path.parent.parent)
             own = [Path(name).name for name in members if name.startswith(f"{self.path.parent.name}/{self.path.name}/")]
             for name in sorted(own, key=lambda name: name == RECORD):
                 if (content := _archived(self.path / name)) is not None:
@@ -155,9 +155,7 @@ def _archived(path: Path) -> bytes | None:
         root, hiding = path.parent.parent, [path]
     else:
         root, hiding = path.parent.parent.parent, [path, path.with_name(RECORD), path.with_name(UNPACKED)]
-    return (
-        None if any(map(Path.exists, hiding)) else read_archive(root / ARCHIVE).get(path.relative_to(root).as_posix())
-    )
+    return None if any(map(Path.exists, hiding)) else read_archive(root).get(path.relative_to(root).as_posix())
 
 
 def exists(path: Path) -> bool:
@@ -174,7 +172,7 @@ def read_bytes(path: Path) -> bytes:
 
 
 def described(path: Path) -> str:
-    return str(path) if _archived(path) is None else f"{path} (in {ARCHIVE})"
+    return str(path) if _archived(path) is None else f"{path} (in its archive)"
 
 
 def folder_for(out: Path, dataset: str, record: Record) -> RunFolder:
@@ -188,9 +186,9 @@ def walk(root: Path, problems: list[str] | None = None) -> Iterator[Path]:
     for folder, subfolders, names in os.walk(root):
         subfolders[:] = sorted(name for name in subfolders if not name.startswith("."))
         paths = [Path(folder, name) for name in sorted(names)]
-        if ARCHIVE in names:
+        if any(name in names for name in ARCHIVES):
             try:
-                archived = [Path(folder, name) for name in sorted(read_archive(Path(folder, ARCHIVE)))]
+                archived = [Path(folder, name) for name in sorted(read_archive(Path(folder)))]
                 paths += [path for path in archived if _is_listed(path) and _archived(path) is not None]
             except DamagedError as error:
                 if problems is None:

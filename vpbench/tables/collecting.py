@@ -11,7 +11,7 @@ from vpbench.errors import UserError
 from vpbench.hashing import digest
 from vpbench.records.claims import row_treatments
 from vpbench.records.schema import Claims, MetricRecord, Record
-from vpbench.records.store import RECORD, DamagedError, RunFolder, read_arrays, read_json, read_locations, walk
+from vpbench.records.store import RECORD, DamagedError, RunFolder, read_all_arrays, read_json, read_locations, walk
 from vpbench.stats import pooled
 from vpbench.tables.rows import Cell, Row, Seed, Table
 
@@ -146,17 +146,7 @@ def _add(table: Table, row: Row, run: Seed, score: MetricRecord) -> None:
     if score.value is not None:
         per_clip, per_frame = np.full(1, score.value), None
     else:
-        path = run.folder.scores(run.evaluation, score)
-        values = read_arrays(path, "values")[0]
-        shape = [table.protocol.clips, table.protocol.horizon]
-        if score.pooling:
-            shape.append(pooled.TERMS[score.pooling])
-        if list(values.shape) != shape or not np.isfinite(values).all():
-            raise DamagedError(f"{path} is damaged: it does not hold a finite value for each clip and frame.")
-        if score.pooling:
-            per_clip, per_frame = values, pooled.per_frame(score.pooling, values.sum(0, dtype=float))
-        else:
-            per_clip, per_frame = values.mean(1, dtype=float), values.mean(0, dtype=float)
+        per_clip, per_frame = _read_scores(run, score)
         if np.isnan(per_frame).all():
             return  # undefined on these clips, as a CSI is where no event was seen or forecast
     cell = row.cells.setdefault(score.definition, Cell(pooling=score.pooling))
@@ -164,3 +154,21 @@ def _add(table: Table, row: Row, run: Seed, score: MetricRecord) -> None:
     cell.per_clip.append(per_clip)
     if per_frame is not None:
         cell.per_frame.append(per_frame)
+
+
+def _read_scores(run: Seed, score: MetricRecord) -> tuple[np.ndarray, np.ndarray]:
+    """For each clip, and for each frame. A published file holds the means over frames and over clips."""
+    path, protocol = run.folder.scores(run.evaluation, score), run.evaluation.protocol
+    arrays = read_all_arrays(path)
+    shapes: dict[str, tuple[int, ...]] = {"values": (protocol.clips, protocol.horizon)}
+    if score.pooling:
+        shapes["values"] += (pooled.TERMS[score.pooling],)
+    elif "per_frame" in arrays:
+        shapes = {"values": (protocol.clips, 1), "per_frame": (protocol.horizon,)}
+    for name, shape in shapes.items():
+        if name not in arrays or arrays[name].shape != shape or not np.isfinite(arrays[name]).all():
+            raise DamagedError(f"{path} is damaged: it does not hold a finite value for each clip and frame.")
+    values = arrays["values"].astype(float)
+    if score.pooling:
+        return values, pooled.per_frame(score.pooling, values.sum(0))
+    return values.mean(1), arrays.get("per_frame", values.mean(0)).astype(float)

@@ -28,6 +28,7 @@ from vpbench.tables.rows import Row, Table
 STYLE: Any = {
     "text.parse_math": False,  # a $ in a row's name is a $
     "svg.hashsalt": "vpbench",
+    "svg.fonttype": "none",  # text, which is smaller than its outlines
     "pdf.fonttype": 42,
     "image.composite_image": False,  # which would resample a strip's frames
     "font.size": 9,

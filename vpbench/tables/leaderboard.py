@@ -85,12 +85,12 @@ class Leaderboard:
         """The strips of predictions, and the plots of searches and budgets.
 
         With `kind` (svg, png or pdf) also the other plots, errors and animations. What is `public` has no frames of
-        other people's data, even if a run's own folder lies among the records.
+        other people's data, even if a run's own folder lies among the records, and without `kind` only one plot.
         """
         made = {
             f"{table.slug}-{name}": content
             for table in self.shown.tables
-            for name, content in [*_frames(table, kind, clips, public), *_plots(table, kind)]
+            for name, content in [*_frames(table, kind, clips, public), *_plots(table, kind, public)]
         }
         for name, content in made.items():
             files.write(beside / FIGURES / name, content)
@@ -135,9 +135,11 @@ def _frames(table: Table, kind: str | None, clips: Sequence[int], public: bool) 
             yield f"{name}.pdf", one.pdf()
 
 
-def _plots(table: Table, kind: str | None) -> Iterator[tuple[str, bytes]]:
-    if kind or any(row.trials for row in table.rows) or budgets.curves(table):
+def _plots(table: Table, kind: str | None, public: bool) -> Iterator[tuple[str, bytes]]:
+    has_budgets = bool(budgets.curves(table))
+    if kind or public or has_budgets or any(row.trials for row in table.rows):
         from vpbench.tables.figures import PLOTS, figures
 
-        for name, content in figures(table, kind or "svg", PLOTS if kind else ("compute", "search", "trials")):
+        usual = ["compute" if has_budgets else "horizon"] if public else ["compute", "search", "trials"]
+        for name, content in figures(table, kind or "svg", PLOTS if kind else usual):
             yield f"{name}.{kind or 'svg'}", content

@@ -27,7 +27,7 @@ Legend = Image.Image | None
 
 @dataclass(frozen=True)
 class Samples:
-    """A row's kept clips, as RGB videos (clips, T, H, W, 3). The last clip is its worst; the others are every row's."""
+    """A row's kept clips, as RGB videos (clips, T, H, W, 3). The last of several is its own worst."""
 
     name: str
     clips: np.ndarray
@@ -43,13 +43,13 @@ class Samples:
 
     def by_motion(self) -> list[int]:
         """The places of the shared clips, liveliest first. The median step counts, so that one cut is no motion."""
-        videos = np.concatenate([self.context[:-1, -1:], self.truth[:-1]], 1).astype(np.int16)
+        videos = _shared(np.concatenate([self.context[:, -1:], self.truth], 1)).astype(np.int16)
         motion = np.median(np.abs(np.diff(videos, axis=1)).mean((2, 3, 4)), 1)
         return np.argsort(-motion, kind="stable").tolist()
 
     def places_of(self, clips: Sequence[int]) -> list[int]:
         """Of the clips with these numbers, or by default of the liveliest."""
-        kept = self.clips[:-1].tolist()
+        kept = _shared(self.clips).tolist()
         if lacking := [clip for clip in clips if clip not in kept]:
             raise UserError(f"Clip {lacking[0]} is not kept. Choose from: {', '.join(map(str, sorted(kept)))}.")
         return [kept.index(clip) for clip in clips] or self.by_motion()[:USUAL_CLIPS]
@@ -62,6 +62,11 @@ class Samples:
         return (NO_ERROR * (1 - np.stack([(-gap).clip(0), np.abs(gap), gap.clip(0)], -1) / 255)).astype(np.uint8)
 
 
+def _shared(kept: np.ndarray) -> np.ndarray:
+    """The clips that every row keeps. A published run has only the first."""
+    return kept[:-1] if len(kept) > 1 else kept
+
+
 def _rendered(table: Table, name: str, clips: np.ndarray, *videos: np.ndarray) -> Samples:
     field = table.protocol.field
     if field is None or videos[0].dtype == np.uint8:
@@ -69,7 +74,7 @@ def _rendered(table: Table, name: str, clips: np.ndarray, *videos: np.ndarray) -
         return Samples(name, clips, context, truth, pred)
     context, truth, pred = (zoomed(video.astype(np.float32)) for video in videos)
     # From the clips that all rows share, so that a colour means the same in each.
-    colours = Colours.of(field, videos[1][:-1].astype(np.float32))
+    colours = Colours.of(field, _shared(videos[1]).astype(np.float32))
     shown = [colours.values(video) for video in (context, truth, np.where(np.isnan(truth), np.nan, pred))]
     return Samples(name, clips, shown[0], shown[1], shown[2], colours, colours.errors(pred - truth))
 
@@ -82,14 +87,13 @@ def drawn(table: Table, rows: Sequence[Row]) -> list[Row]:
 
 def samples(table: Table) -> list[Samples]:
     """Of the best rows' first seeds."""
-    found: list[Samples] = []
+    found: list[tuple[str, list[np.ndarray]]] = []
     for row in drawn(table, [row for row in table.shown if exists(row.first.folder.samples(row.first.evaluation))]):
         with suppress(DamagedError):
-            clips, *videos = read_arrays(
-                row.first.folder.samples(row.first.evaluation), "clips", "context", "truth", "pred"
-            )
-            found.append(_rendered(table, row.name, clips, *videos))
-    return found
+            path = row.first.folder.samples(row.first.evaluation)
+            found.append((row.name, read_arrays(path, "clips", "context", "truth", "pred")))
+    stop = 1 if any(len(arrays[0]) == 1 for _, arrays in found) else None  # published runs beside others
+    return [_rendered(table, name, *(array[:stop] for array in arrays)) for name, arrays in found]
 
 
 def steered(table: Table) -> list[list[Samples]]:

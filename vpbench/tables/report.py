@@ -60,7 +60,7 @@ def _media(section: Section) -> dict[str, Any]:
         "frames": rows[0].context.shape[1] + rows[0].truth.shape[1],
         "films": [_film(rows, i) for i in rows[0].by_motion()],
         "steered": [_film(some, 0) for some in pictures.steered(section.table)],
-        "worst": [_film([row], -1) for row in rows],
+        "worst": [_film([row], -1) for row in rows if len(row.clips) > 1],
     }
 
 
