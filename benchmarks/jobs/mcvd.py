@@ -9,6 +9,7 @@ from torch.nn import functional as F
 
 from jobs.common import Jobs, Setting, Work, our_sampling, our_step, their_step
 from vpbench.api import Task
+from vpbench_diffusion.unet import double, halve
 
 BLOCK = 5
 TASK = Task(1, 64, 64, BLOCK, BLOCK)
@@ -24,15 +25,21 @@ def _our_prediction(setting: Setting) -> Work:
     return our_sampling(setting, "mcvd", SOLVER_STEPS, TASK, setting.batch(*BATCHES))
 
 
+def _resampled(x: Tensor, _: Tensor, up: int = 1, down: int = 1, pad: object = None) -> Tensor:
+    """In place of their own CUDA kernel, which must be built first and takes no bfloat16. It counts as one launch."""
+    if x.is_meta:
+        return F.interpolate(x, scale_factor=up / down)
+    return double(x) if up > down else halve(x)
+
+
 def _authors(setting: Setting) -> tuple[Any, Tensor]:
     """Their model, and a block of frames as channels."""
     from omegaconf import OmegaConf
 
     configuration = OmegaConf.load(setting.checkouts / "mcvd-pytorch/configs/smmnist_DDPM_big5.yml")
     configuration.device = str(setting.device)
-    if setting.device.type == "meta":  # one operation stands for their own CUDA kernel, which resamples in one launch
-        resampling = setting.peer("mcvd-pytorch", "models.better.up_or_down_sampling")
-        resampling.upfirdn2d = lambda x, _, up=1, down=1, pad=None: F.interpolate(x, scale_factor=up / down)
+    if setting.device.type != "cpu":
+        setting.peer("mcvd-pytorch", "models.better.up_or_down_sampling").upfirdn2d = _resampled
     model = setting.peer("mcvd-pytorch", "models.better.ncsnpp_more").UNetMore_DDPM(configuration)
     return model.to(setting.device), setting.random(setting.batch(*BATCHES), BLOCK, 64, 64)
 

@@ -24,8 +24,8 @@ def class_table(classes: int, width: int) -> nn.Embedding:
 
 def rescale(x: Tensor, scale: Tensor, eps: float) -> Tensor:
     """x / sqrt(|x|² + eps) * scale along the last axis, in float32."""
-    x = x.float()
-    return x * ((x * x).sum(-1, keepdim=True).add(eps).rsqrt() * scale)  # autocast would lower vecdot to float16
+    length = torch.linalg.vector_norm(x, dim=-1, keepdim=True, dtype=torch.float32)
+    return x * ((length * length + eps).rsqrt() * scale)
 
 
 def geglu(x: Tensor) -> Tensor:
@@ -48,7 +48,7 @@ class Geometry:
 def geometry(rows: int, cols: int, times: Tensor, heads: int, head_width: int, window: int | None) -> Geometry:
     device, n = times.device, head_width // 8
     exponents = torch.arange(n * heads, device=device).view(n, heads).T / (n * heads)
-    frequencies = math.pi * 10**exponents  # (heads, n)
+    frequencies = math.pi * torch.pow(10, exponents)  # (heads, n)
     centres = [(2 * torch.arange(side, device=device) + 1) / side - 1 for side in (rows, cols)]
     # Each pair of channels turns with one of four coordinates: row, column, time, or one that is always zero.
     places = F.pad(torch.cartesian_prod(*centres), (0, 2))  # (N, 4)
@@ -78,8 +78,12 @@ class AdaptiveNorm(nn.Module):
 
     def forward(self, x: Tensor, cond: Tensor) -> Tensor:
         width = x.shape[-1]
-        scale = (self.linear(cond).float() + 1) * math.sqrt(width)
-        return rescale(x, scale[:, None, None], EPS * width)
+        scale = self.linear(cond)[:, None, None]
+        if x.is_cpu:
+            return rescale(x, (scale.float() + 1) * math.sqrt(width), EPS * width)
+        with torch.autocast("cuda", enabled=False):  # one kernel, in the type of x, with sums in float32
+            x = F.rms_norm(x, [width], eps=EPS).to(scale.dtype)
+        return x.addcmul(x, scale)
 
 
 class Attention(nn.Module):

@@ -41,7 +41,8 @@ def rotary(grid: tuple[int, int, int], head_width: int, base: float) -> Tensor:
 
 
 def _adapted(x: Tensor, shift: Tensor, scale: Tensor) -> Tensor:
-    return torch.addcmul(shift, F.layer_norm(x, x.shape[-1:], eps=1e-6), 1 + scale)
+    with torch.autocast("cuda", enabled=False):  # which would make the tokens float32
+        return torch.addcmul(shift, F.layer_norm(x, x.shape[-1:], eps=1e-6), 1 + scale)
 
 
 class Block(nn.Module):
@@ -68,10 +69,10 @@ class Block(nn.Module):
         return torch.addcmul(x, gate, self.mlp(x))
 
     def _attend(self, x: Tensor, turns: Tensor) -> Tensor:
-        q, k, v = self.qkv(x).unflatten(-1, (3, -1, self.head_width)).unbind(-3)  # (B, T, N, heads, e)
-        cos, sin = turns
-        q, k = (torch.addcmul(part * cos, part.roll(self.head_width // 2, -1), sin).to(v.dtype) for part in (q, k))
-        q, k, v = (rearrange(part, "b t n h e -> b h (t n) e") for part in (q, k, v))
+        q, k, v = self.qkv(x).unflatten(-1, (3, -1, 2, self.head_width // 2)).unbind(3)  # (B, T, N, heads, 2, e/2)
+        cos, sin = turns.unflatten(-1, (2, -1))
+        q, k = (torch.addcmul(part * cos, part.flip(-2), sin) for part in (q, k))
+        q, k, v = (rearrange(part, "b t n h two half -> b h (t n) (two half)") for part in (q, k, v))
         y = F.scaled_dot_product_attention(q, k, v)
         return self.mix(rearrange(y, "b h (t n) e -> b t n (h e)", t=x.shape[1]))
 
@@ -95,8 +96,9 @@ class DiT(nn.Module):
         cosines_first = sinusoids(levels, LEVEL_FEATURES, reach_end=False).roll(LEVEL_FEATURES // 2, -1)
         embedding = self.embed(cosines_first)
         embedding = F.silu(embedding if steering is None else embedding + steering)[:, :, None]
-        x = self.patch_in(rearrange(video, "b t ch (R r) (C c) -> b t (R C) (ch r c)", r=p, c=p)).float()
+        x = self.patch_in(rearrange(video, "b t ch (R r) (C c) -> b t (R C) (ch r c)", r=p, c=p))
+        turns = self.turns.to(x.dtype)
         for block in self.blocks:
-            x = block(x, embedding, self.turns)
+            x = block(x, embedding, turns)
         x = self.patch_out(_adapted(x[:, first:], *self.for_output(embedding[:, first:]).chunk(2, -1)))
         return rearrange(x, "b t (R C) (r c ch) -> b t ch (R r) (C c)", R=video.shape[3] // p, r=p, c=p).float()

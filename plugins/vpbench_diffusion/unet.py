@@ -9,7 +9,7 @@ from einops import rearrange
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from vpbench.api import channels_last, modulate, sinusoids
+from vpbench.api import GroupNorm, for_group_norms, group_norm, modulate, sinusoids
 from vpbench_diffusion import MCVDOptions
 
 HALF_VARIANCE = math.sqrt(0.5)
@@ -27,9 +27,8 @@ def _conv(inputs: int, outputs: int, side: int = 3, variance: float = 1.0) -> nn
     return _started(nn.Conv2d(inputs, outputs, side, padding=side // 2), variance)
 
 
-def _norm(width: int, eps: float = 1e-5, affine: bool = True) -> nn.GroupNorm:
-    groups = max(count for count in range(1, min(width // 4, 32) + 1) if width % count == 0)
-    return nn.GroupNorm(groups, width, eps, affine)
+def _groups(width: int) -> int:
+    return max(count for count in range(1, min(width // 4, 32) + 1) if width % count == 0)
 
 
 def _filter(x: Tensor) -> Tensor:
@@ -38,12 +37,24 @@ def _filter(x: Tensor) -> Tensor:
     return (torch.outer(taps, taps) / 64).expand(x.shape[1], 1, 4, 4)
 
 
+def _doubling(side: int, like: Tensor) -> Tensor:
+    """(2 side, side): the filter along one axis as a matrix. cuDNN has no fast kernel for it as a convolution."""
+    places = torch.arange(2 * side, device=like.device)
+    return (1 - (places[:, None] - places[::2] - 0.5).abs() / 2).clamp(min=0).to(like.dtype)
+
+
 def halve(x: Tensor) -> Tensor:
-    return F.conv2d(x, _filter(x), stride=2, padding=1, groups=x.shape[1])
+    if not x.is_contiguous():
+        return F.conv2d(x, _filter(x), stride=2, padding=1, groups=x.shape[1])
+    rows, cols = (_doubling(side // 2, x) / 2 for side in x.shape[2:])
+    return rows.T @ (x @ cols)
 
 
 def double(x: Tensor) -> Tensor:
-    return F.conv_transpose2d(x, 4 * _filter(x), stride=2, padding=1, groups=x.shape[1])
+    if not x.is_contiguous():
+        return F.conv_transpose2d(x, 4 * _filter(x), stride=2, padding=1, groups=x.shape[1])
+    rows, cols = (_doubling(side, x) for side in x.shape[2:])
+    return rows @ x @ cols.T
 
 
 class Activation(nn.Module):
@@ -51,10 +62,18 @@ class Activation(nn.Module):
 
     def __init__(self, width: int, embedding_width: int) -> None:
         super().__init__()
-        self.norm, self.linear = _norm(width, affine=False), _started(nn.Linear(embedding_width, 2 * width))
+        self.groups, self.linear = _groups(width), _started(nn.Linear(embedding_width, 2 * width))
 
     def forward(self, x: Tensor, embedding: Tensor) -> Tensor:
-        return F.silu(modulate(self.norm(x), self.linear(embedding)))
+        """`embedding` has a row for each clip, or one for all."""
+        vectors = self.linear(embedding)
+        if len(vectors) > 1 and not x.is_contiguous():
+            return F.silu(modulate(F.group_norm(x, self.groups), vectors))
+        # With the clips side by side as channels, the norm's own weights scale and shift each.
+        scale, shift = vectors.chunk(2, 1)
+        side_by_side = x if len(vectors) == 1 else x.flatten(0, 1)[None]
+        y = group_norm(side_by_side, len(vectors) * self.groups, (1 + scale).flatten(), shift.flatten())
+        return F.silu(y if len(vectors) == 1 else y.view_as(x))
 
 
 class Residual(nn.Module):
@@ -80,12 +99,12 @@ class Residual(nn.Module):
 class Attention(nn.Module):
     def __init__(self, width: int, head_width: int) -> None:
         super().__init__()
-        self.heads, self.norm = max(width // head_width, 1), _norm(width, 1e-6)
+        self.heads, self.norm = max(width // head_width, 1), GroupNorm(_groups(width), width, 1e-6)
         self.query, self.key, self.value = (_started(nn.Linear(width, width), 0.1) for _ in range(3))
         self.mix = _started(nn.Linear(width, width), 0)
 
     def forward(self, x: Tensor) -> Tensor:
-        tokens = rearrange(self.norm(x), "b w R C -> b (R C) w")
+        tokens = rearrange(self.norm(x), "b w R C -> b (R C) w").contiguous()
         q, k, v = (
             rearrange(layer(tokens), "b n (h e) -> b h n e", h=self.heads)
             for layer in (self.query, self.key, self.value)
@@ -137,13 +156,13 @@ class UNet(nn.Module):
                 width = widths[level]
             if level:
                 self.up.append(Residual(width, width, options, double))
-        self.last = nn.Sequential(_norm(width), nn.SiLU(), _conv(width, outputs, variance=0))
+        self.last = nn.Sequential(GroupNorm(_groups(width), width), nn.SiLU(), _conv(width, outputs, variance=0))
 
     def forward(self, x: Tensor, levels: Tensor, steering: Tensor | None) -> Tensor:
         """x is (B, inputs, H, W), and `steering` is added to the embedding of the levels (B,)."""
         embedding = self.embed(sinusoids(levels, self.width))
         embedding = F.silu(embedding if steering is None else embedding + steering)
-        skips = [self.first(channels_last(x))]
+        skips = [self.first(for_group_norms(x))]
         for part in self.down:
             skips.append(part(skips[-1], embedding))
         h = skips[-1]

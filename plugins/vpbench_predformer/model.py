@@ -5,7 +5,7 @@ from einops import rearrange
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from vpbench.api import FrameChange, FutureEncoder, Model, Task, sinusoids
+from vpbench.api import FrameChange, FutureEncoder, Model, Task, lowered, sinusoids, stochastic_depth
 from vpbench_predformer import PredFormerOptions, authors
 
 SEQUENCES = {"t": "(b n) t w", "s": "(b t) n w", "both": "b (t n) w"}
@@ -33,14 +33,14 @@ class GatedBlock(nn.Module):
             for part in self.qkv(self.attention_norm(x)).chunk(3, 2)
         )
         x = self._add(x, self.mix(rearrange(F.scaled_dot_product_attention(q, k, v), "s h l e -> s l (h e)")))
-        y = self.mlp_norm(x)
+        y = lowered(self.mlp_norm(x))
         return self._add(x, self.down(self.dropout(F.silu(self.gate(y)) * self.value(y))))
 
     def _add(self, x: Tensor, branch: Tensor) -> Tensor:
         """Stochastic depth drops the branch for a whole sequence."""
         branch = self.dropout(branch)
         if self.training and self.drop_path:
-            branch = branch * F.dropout(x.new_ones(len(x), 1, 1), self.drop_path)
+            branch = stochastic_depth(branch, self.drop_path)
         return x + branch
 
 

@@ -11,6 +11,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from vpbench.api import lowered, stochastic_depth
 from vpbench_swinlstm.grid import Grid
 
 
@@ -80,7 +81,8 @@ class Block(nn.Module):
     def attention_bias(self) -> Tensor:
         """(heads, 1, windows or 1, n, n). It is the same at every step, so a rollout makes it once."""
         bias = self.bias_table[self.positions].permute(2, 0, 1) + self.mask
-        bias = bias if bias.is_cpu else bias.expand(self.tokens // self.window_tokens, -1, -1, -1)
+        if not bias.is_cpu:
+            bias = lowered(bias).expand(self.tokens // self.window_tokens, -1, -1, -1)
         return bias.transpose(0, 1).unsqueeze(1).contiguous()
 
     def forward(self, x: Tensor, s: Tensor, bias: Tensor) -> Tensor:
@@ -109,11 +111,9 @@ class Block(nn.Module):
         return self.proj(y.unflatten(1, (heads, windows)).permute(0, 2, 3, 1, 4).reshape(x.shape))
 
     def _add(self, x: Tensor, branch: Tensor) -> Tensor:
-        if not (self.training and self.drop_path):
-            return x + branch
-        keep = 1 - self.drop_path
-        kept = x.new_empty(len(x) // self.tokens, 1).bernoulli_(keep).repeat_interleave(self.tokens, 0)
-        return torch.addcmul(x, branch, kept, value=1 / keep)
+        if self.training and self.drop_path:
+            branch = stochastic_depth(branch, self.drop_path, len(x) // self.tokens)
+        return x + branch
 
 
 CellState = tuple[Tensor, Tensor, list[Tensor]]  # h, c, and each block's attention bias

@@ -13,3 +13,8 @@ def channels_last(x: Tensor) -> Tensor:
         return x.contiguous()
     layout = torch.channels_last if x.ndim == 4 else torch.channels_last_3d
     return x.to(memory_format=layout).contiguous(memory_format=layout)  # `contiguous` alone skips a single channel
+
+
+def for_group_norms(x: Tensor) -> Tensor:
+    """The layout for convolutions that alternate with group norms, which only a CPU can run with the channels last."""
+    return channels_last(x) if x.is_cpu else x.contiguous()

@@ -4,10 +4,12 @@ from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
+from torch.func import functional_call
 from torch.nn import functional as F
 
 from vpbench.api import FrameChange, RecurrentModel, StepEncoder, Task, channels_last, modulate
 from vpbench_baselines import openstl
+from vpbench_baselines.recurrent.conv import rollout_weights
 from vpbench_baselines.standardised import Standardised
 
 FORGET_BIAS = 1.0
@@ -30,6 +32,8 @@ class State(NamedTuple):
     memory: Any
     steering: list[list[Tensor]]
     """What the conditions say for this step and the later ones. Empty without conditions."""
+    weights: dict[str, Tensor]
+    """Those that stand in for the model's own during this rollout."""
     previous: Tensor | None = None
     """The frame before, under model.change."""
 
@@ -58,7 +62,7 @@ class ConvRNN(RecurrentModel):
     def initial_memory(self, batch: int, device: torch.device) -> Any:
         raise NotImplementedError
 
-    def network(self, x: Tensor, memory: Any, steering: Steering) -> tuple[Tensor, Any, Tensor | None]:
+    def forward(self, x: Tensor, memory: Any, steering: Steering) -> tuple[Tensor, Any, Tensor | None]:
         """From a padded frame: an output of its size, the next memory, and a term of the loss if there is one."""
         raise NotImplementedError
 
@@ -66,7 +70,8 @@ class ConvRNN(RecurrentModel):
         raise NotImplementedError
 
     def initial_state(self, batch: int, device: torch.device, label: Tensor | None, **conditions: Tensor) -> State:
-        return State(self.initial_memory(batch, device), self.encoder(label, conditions) if self.encoder else [])
+        steering = self.encoder(label, conditions) if self.encoder else []
+        return State(self.initial_memory(batch, device), steering, rollout_weights(self))
 
     def step(self, frame: Tensor, state: State) -> tuple[Tensor, State, Tensor | None]:
         height, width, p = self.task.height, self.task.width, self.options.patch
@@ -75,11 +80,16 @@ class ConvRNN(RecurrentModel):
         if self.standardised:
             x = self.standardised(x)
         steering = Steering(*state.steering[0]) if state.steering else Steering()
-        output, memory, loss = self.network(F.pad(x, (0, -width % p, 0, -height % p)), state.memory, steering)
-        output, later = output[..., :height, :width], state.steering[1:] or state.steering
+        given = F.pad(x, (0, -width % p, 0, -height % p)), state.memory, steering
+        if state.weights:
+            output, memory, loss = functional_call(self, state.weights, given, tie_weights=False)
+        else:
+            output, memory, loss = self(*given)
+        output = output[..., :height, :width]
+        after = State(memory, state.steering[1:] or state.steering, state.weights, frame if self.change else None)
         if self.change:
-            return self.change.apply(frame, previous, output), State(memory, later, frame), loss
-        return self.standardised.undo(output) if self.standardised else output, State(memory, later), loss
+            return self.change.apply(frame, previous, output), after, loss
+        return self.standardised.undo(output) if self.standardised else output, after, loss
 
     def import_weights(self, state: dict[str, Tensor]) -> None:
         openstl.load(self, state, self.openstl_sources(), self.unused_in_openstl)

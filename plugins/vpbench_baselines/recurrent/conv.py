@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor, nn
 
-from vpbench.api import ONEDNN
+from vpbench.api import ONEDNN, channels_last, lowered
 from vpbench_baselines.openstl import Source
 from vpbench_baselines.recurrent import winograd
 
@@ -42,6 +42,17 @@ class Conv(nn.Conv2d):
             y = winograd.Winograd.apply(self.weight, *parts)
             return y if self.bias is None else y + self.bias[:, None, None]
         return super().forward(torch.cat(parts, 1) if len(parts) > 1 else x)
+
+
+def rollout_weights(model: nn.Module) -> dict[str, Tensor]:
+    """The wide filters as cuDNN takes them beside the states. It would otherwise get a reordered copy at every call."""
+    if next(model.parameters()).is_cpu or torch.compiler.is_compiling():
+        return {}
+    return {
+        f"{name}.weight": channels_last(lowered(layer.weight))
+        for name, layer in model.named_modules()
+        if isinstance(layer, Conv) and layer.kernel_size[0] > 1
+    }
 
 
 def gates(order: str, theirs: dict[str, str]) -> Source:

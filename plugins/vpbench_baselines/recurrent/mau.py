@@ -78,7 +78,7 @@ class MAU(ConvRNN):
         zeros = [torch.zeros(batch, *self.grid, self.options.width, device=device)] * self.options.recall
         return [History(zeros, zeros)] * len(self.cells)
 
-    def network(self, x: Tensor, memory: list[History], steering: Steering) -> tuple[Tensor, list[History], None]:
+    def forward(self, x: Tensor, memory: list[History], steering: Steering) -> tuple[Tensor, list[History], None]:
         features, after = [], []
         for layer in self.down:
             x = F.leaky_relu(layer(channels_last(x)), SLOPE, inplace=True)

@@ -48,7 +48,7 @@ class PatchedModel(ConvRNN):
     def initial_memory(self, batch: int, device: torch.device) -> Any:
         return self.first_memory(self.zeros(batch, self.window * self.options.width, device))
 
-    def network(self, x: Tensor, memory: Any, steering: Steering) -> tuple[Tensor, Any, Tensor | None]:
+    def forward(self, x: Tensor, memory: Any, steering: Steering) -> tuple[Tensor, Any, Tensor | None]:
         x = channels_last(F.pixel_unshuffle(x, self.options.patch))
         h, memory, loss = self.advance(steering.input(x), memory)
         return F.pixel_shuffle(self.readout(steering.output(h)), self.options.patch), memory, loss

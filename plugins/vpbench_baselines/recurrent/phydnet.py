@@ -84,7 +84,7 @@ class PhyDNet(ConvRNN):
         zeros = [self.zeros(batch, width, device) for width in (*self.options.hidden, 2 * self.options.width)]
         return Memory(zeros[-1], [(one, one) for one in zeros])
 
-    def network(self, x: Tensor, memory: Memory, steering: Steering) -> tuple[Tensor, Memory, None]:
+    def forward(self, x: Tensor, memory: Memory, steering: Steering) -> tuple[Tensor, Memory, None]:
         x = steering.input(self.down(channels_last(x)))
         physical = self.physical(self.to_physical(x), memory.physical)
         h, residual = convlstm.advance_stack(self.residual, self.to_residual(x), memory.residual)

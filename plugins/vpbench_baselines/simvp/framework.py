@@ -8,7 +8,17 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from vpbench.api import ONEDNN, FrameChange, FutureEncoder, Model, Task, channels_last, modulate, window
+from vpbench.api import (
+    ONEDNN,
+    FrameChange,
+    FutureEncoder,
+    GroupNorm,
+    Model,
+    Task,
+    for_group_norms,
+    modulate,
+    window,
+)
 from vpbench_baselines import openstl
 from vpbench_baselines.simvp import FrameworkOptions
 from vpbench_baselines.standardised import Standardised
@@ -17,26 +27,33 @@ CPU_VALUES = 1 << 22  # in a layer of the encoder or decoder at once; more would
 
 
 class Pointwise(nn.Conv2d):
-    """A 1 x 1 convolution as a matrix product, which a CPU without AVX-512 runs up to twice as fast."""
+    """A 1 x 1 convolution as a matrix product.
+
+    A CPU without AVX-512 runs it up to twice as fast, and a GPU adds the bias in the same kernel.
+    """
 
     def __init__(self, inputs: int, outputs: int) -> None:
         super().__init__(inputs, outputs, 1)
 
     def forward(self, x: Tensor) -> Tensor:
-        if not x.is_cpu:
+        if not x.is_cpu and x.is_contiguous():
             return super().forward(x)
-        if ONEDNN:
+        if x.is_cpu and ONEDNN:
             # Each row as a picture of its own: with one thread, torch gives oneDNN no batch of fewer than 16.
             rows = super().forward(x.movedim(1, 3).flatten(0, 1)[:, None].movedim(3, 1))
             return rows.movedim(1, 3).reshape(len(x), *x.shape[2:], -1).movedim(3, 1)
         return F.linear(x.movedim(1, 3), self.weight.flatten(1), self.bias).movedim(3, 1)
 
 
+def _joined(parts: Sequence[Tensor], axis: int = 0) -> Tensor:
+    return torch.cat(list(parts), axis) if len(parts) > 1 else parts[0]
+
+
 def _spatial(inputs: int, width: int, *, down: bool = False, up: bool = False) -> nn.Sequential:
     conv = nn.Conv2d(inputs, 4 * width if up else width, 3, stride=2 if down else 1, padding=1)
     nn.init.trunc_normal_(conv.weight, std=0.02)
     nn.init.zeros_(conv.get_parameter("bias"))
-    return nn.Sequential(conv, nn.PixelShuffle(2) if up else nn.Identity(), nn.GroupNorm(2, width), nn.SiLU())
+    return nn.Sequential(conv, nn.PixelShuffle(2) if up else nn.Identity(), GroupNorm(2, width), nn.SiLU())
 
 
 class Framework(Model):
@@ -76,7 +93,7 @@ class Framework(Model):
         passes = [context]
         for start in range(0, horizon, self.one_pass.horizon):
             passes.append(self._next(passes[-1], label, window(self.one_pass, given, start)))
-        return (torch.cat(passes[1:], 1) if len(passes) > 2 else passes[1])[:, :horizon]
+        return _joined(passes[1:], 1)[:, :horizon]
 
     def _next(self, context: Tensor, label: Tensor | None, given: Mapping[str, Tensor]) -> Tensor:
         steering: list[Tensor] = []
@@ -99,21 +116,21 @@ class Framework(Model):
         at_once = max(CPU_VALUES // values, 1) if context.is_cpu else batch
         padded = F.pad(context, (0, -width % unit, 0, -height % unit))
         skips, encoded = zip(*(self._encode(clips) for clips in padded.split(at_once)), strict=True)
-        z = self.translate(channels_last(torch.cat(encoded)), steering[:-1])
+        z = self.translate(_joined(encoded), steering[:-1])
         if steering:
             z = modulate(z, steering[-1])
         decoded = [self._decode(*both) for both in zip(z.split(at_once), skips, strict=True)]
-        return torch.cat(decoded)[..., :height, :width]
+        return _joined(decoded)[..., :height, :width]
 
     def _encode(self, clips: Tensor) -> tuple[Tensor, Tensor]:
         """The first layer's output for each frame, and the last one's with a clip's frames as channels."""
-        first = self.encoder[0](channels_last(clips.flatten(0, 1)))
+        first = self.encoder[0](for_group_norms(clips.flatten(0, 1)))
         z = self.encoder[1:](first)
         return first.unflatten(0, clips.shape[:2]), z.reshape(len(clips), -1, *z.shape[2:])
 
     def _decode(self, z: Tensor, skip: Tensor) -> Tensor:
         clips = len(z), self.one_pass.horizon
-        x = self.decoder[:-1](channels_last(z.reshape(clips[0] * clips[1], -1, *z.shape[2:]))).unflatten(0, clips)
+        x = self.decoder[:-1](for_group_norms(z.reshape(clips[0] * clips[1], -1, *z.shape[2:]))).unflatten(0, clips)
         # Future frame t has the skip of context frame t, as in the original; with other lengths, of the last one.
         x = x + (skip if skip.shape[:2] == clips else skip[:, -1:])
         return self.readout(self.decoder[-1](x.flatten(0, 1))).unflatten(0, clips)

@@ -7,9 +7,8 @@ from typing import ClassVar
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.nn import functional as F
 
-from vpbench.api import channels_last, modulate
+from vpbench.api import channels_last, modulate, stochastic_depth
 from vpbench_baselines import openstl
 from vpbench_baselines.simvp.framework import Framework, Pointwise
 
@@ -26,13 +25,13 @@ NAMES = {
 
 
 class Dilated(nn.Conv2d):
-    """Depthwise. This is the one layer that a CPU runs much slower with the channels last."""
+    """Depthwise. With the channels last, neither oneDNN nor cuDNN has a kernel that is made for it."""
 
     def __init__(self, width: int) -> None:
         super().__init__(width, width, 7, padding=9, dilation=3, groups=width)
 
     def forward(self, x: Tensor) -> Tensor:
-        return channels_last(super().forward(x.contiguous())) if x.is_cpu else super().forward(x)
+        return channels_last(super().forward(x.contiguous()))
 
 
 def large_kernel(width: int) -> nn.Sequential:
@@ -75,7 +74,7 @@ class Block(nn.Module):
         """Stochastic depth makes it zero for some clips."""
         if not (self.training and self.drop_path):
             return self.scales[branch]
-        return self.scales[branch] * F.dropout(self.scales.new_ones(clips, 1, 1, 1), self.drop_path)
+        return stochastic_depth(self.scales[branch].expand(clips, -1, -1, -1), self.drop_path)
 
 
 class SimVP(Framework):
@@ -96,7 +95,7 @@ class SimVP(Framework):
         return widths[:-1]
 
     def translate(self, z: Tensor, steering: Sequence[Tensor]) -> Tensor:
-        vectors = iter(steering)
+        z, vectors = channels_last(z), iter(steering)
         for layer in self.translator:
             z = layer(modulate(z, next(vectors)) if steering and isinstance(layer, Block) else z)
         return z

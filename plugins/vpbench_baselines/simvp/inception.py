@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor, nn
 
-from vpbench.api import modulate
+from vpbench.api import GroupNorm, for_group_norms, modulate
 from vpbench_baselines import openstl
 from vpbench_baselines.simvp.framework import Framework, Pointwise
 
@@ -20,7 +20,7 @@ class Inception(nn.Module):
         self.branches = nn.ModuleList(
             nn.Sequential(
                 nn.Conv2d(narrow, outputs, kernel, padding="same", groups=groups),
-                nn.GroupNorm(groups, outputs),
+                GroupNorm(groups, outputs),
                 nn.LeakyReLU(0.2, inplace=True),
             )
             for kernel in kernels
@@ -42,7 +42,7 @@ class SimVPv1(Framework):
         return before[:n]
 
     def translate(self, z: Tensor, steering: Sequence[Tensor]) -> Tensor:
-        skips = []
+        z, skips = for_group_norms(z), []
         for n, block in enumerate(self.inward):
             z = block(modulate(z, steering[n]) if steering else z)
             skips.append(z)
