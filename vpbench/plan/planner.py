@@ -10,6 +10,7 @@ from vpbench.errors import UserError, choose
 from vpbench.plan.claims import PlannedRow, claims_of
 from vpbench.plan.entries import Entry
 from vpbench.plan.grid import Block
+from vpbench.plan.horizons import OtherHorizon, other_horizons
 from vpbench.plan.metrics import MetricPlan, applicable
 from vpbench.plan.pretraining import Pretrainings
 from vpbench.plan.runs import EvaluationPlan, Reuse, Run
@@ -72,21 +73,30 @@ class Planner:
 
     def add(self, block: Block, study: Study, file: str | None) -> Protocol:
         """`file` is the study's, if it has one."""
-        dataset, protocol = block.dataset, block.protocol(study.split)
-        for note in protocol.info.notes:
-            self.tell(f"{protocol.info.dataset}: {note}")
-        metrics = usable_metrics(block.metrics, protocol, study.primary, self.tell)
-        trace = trace_of(block.data, dataset)
+        protocol, trace = block.protocol(study.split), trace_of(block.data, block.dataset)
+        self._add_table(block, study, file, trace, None)
+        for other in other_horizons(block, study, trace.footage):
+            self._add_table(block, study, file, trace, other)
+        return protocol
+
+    def _add_table(
+        self, block: Block, study: Study, file: str | None, trace: DataTrace, other: OtherHorizon | None
+    ) -> None:
+        clips = other.clips if other else block.protocol(study.split)
+        for note in clips.info.notes:
+            self.tell(f"{clips.info.dataset}: {note}")
+        metrics = usable_metrics(block.metrics, clips, study.primary, self.tell)
+        settings = other.settings if other else block.data.settings()
         rows: dict[str, PlannedRow] = {}
         for entry in block.entries:
             own = block.protocol(study.split, entry.conditioning)
-            entry.check(own.task(entry.conditioning), protocol.info.dataset)
+            entry.check(own.task(entry.conditioning), clips.info.dataset)
             if entry.selector:
                 applicable([entry.selector], own.task(), min(entry.train.validation_clips, len(own.validation)))
-            evaluation = plan_evaluation(entry, own, block.data.settings(), metrics)
+            evaluation = plan_evaluation(entry, other.clips if other else own, settings, metrics)
             for run in self._runs(entry, block, own, study.scale, range(entry.seeds(block.seeds))):
                 run.ask(evaluation)
-                self.plan.traces[run.planned.id] = trace.of_run(run.files, self._seen_before(run, dataset))
+                self.plan.traces[run.planned.id] = trace.of_run(run.files, self._seen_before(run, block.dataset))
                 identity = RowIdentity(run.planned.identity, evaluation.planned.identity)
                 row = rows.setdefault(identity.key, PlannedRow(identity, entry))
                 if entry.name and row.entry.name not in (None, entry.name):
@@ -97,8 +107,7 @@ class Planner:
                     row.entry = entry
                 row.folders.append(run.folder)
         primary = next(metric for metric in metrics if metric.name == study.primary).score()
-        self.plan.claims.append(claims_of(rows, block.seeds, protocol.info, primary, study, file, self.earlier_claims))
-        return protocol
+        self.plan.claims.append(claims_of(rows, block.seeds, clips.info, primary, study, file, self.earlier_claims))
 
     def run_of(self, entry: Entry, block: Block, protocol: Protocol, scale: str, seed: int) -> Run:
         """It joins the plan, with no evaluation yet."""

@@ -9,6 +9,7 @@ from typing import Annotated, Any, Literal, Self, get_args
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
 
+from vpbench.api.dataset import MAX_FRAMES
 from vpbench.conditioning import FRAMES, read_conditioning
 from vpbench.errors import UserError, located, nearest
 from vpbench.plan.overrides import read_overrides
@@ -105,6 +106,8 @@ class Study(Part):
     primary: str = "mse"
     baseline: str | None = None
     by: Annotated[list[Breakdown], OneOrMany] = []
+    horizons: Annotated[list[Annotated[int, Field(ge=1, le=MAX_FRAMES, strict=True)]], OneOrMany] = []
+    """Other horizons at which the trained rows are scored too."""
     control: bool = True
     unequal_budgets: bool = False
     unequal_pretraining: bool = False

@@ -1,6 +1,7 @@
 """Settling the terms that need the data or the model itself: the default optimiser, the size and the budget."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import replace
 
 from vpbench.api import Task
@@ -15,13 +16,12 @@ from vpbench.tuning.sizes import sized
 
 
 def settle_all(block: Block, study: Study) -> None:
-    block.entries = [
-        settle(entry, block.protocol(study.split, entry.conditioning), study.scale) for entry in block.entries
-    ]
+    for i, entry in enumerate(block.entries):
+        block.entries[i] = settle(entry, block.protocol(study.split, entry.conditioning), study.scale, block.entries)
 
 
-def settle(entry: Entry, protocol: Protocol, scale: str) -> Entry:
-    """torch is loaded only for an entry that leaves one of them open."""
+def settle(entry: Entry, protocol: Protocol, scale: str, others: Sequence[Entry]) -> Entry:
+    """torch is loaded only for an entry that leaves one of them open. `others` train on the same data."""
     if not entry.trains:
         return entry
     task = protocol.task(entry.conditioning)
@@ -31,7 +31,7 @@ def settle(entry: Entry, protocol: Protocol, scale: str) -> Entry:
     if scale in DEFAULT_MUON and "muon" not in entry.train.model_fields_set and _muon_applies(entry, task):
         entry = entry.with_keys({"train.muon": DEFAULT_MUON[scale]})
     if entry.train.flop or any(key.removeprefix("train.") in BUDGET for key in entry.swept):
-        known = {"flop": entry.train.flop, "flop_per_clip": _flop_per_clip(entry, task)}
+        known = {"flop": entry.train.flop, "flop_per_clip": _counted(entry, others) or _flop_per_clip(entry, task)}
         entry = replace(entry, treatment=entry.treatment.model_copy(update=known))
     if entry.train.flop:
         return _with_clips(entry, _clips_for(entry.train.flop, entry))
@@ -54,6 +54,16 @@ def _muon_applies(entry: Entry, task: Task) -> bool:
     except Exception:
         return False  # its own runs will fail, with a traceback, and stop no others
     return not ours.isdisjoint(muon.matrices(model))
+
+
+def _counted(entry: Entry, others: Sequence[Entry]) -> float | None:
+    """Counting takes a forward pass, and a network costs the same at every budget and learning rate."""
+
+    def network(one: Entry) -> tuple[object, ...]:
+        return one.model, one.model_options, one.sampler, one.sampler_options, one.conditioning
+
+    counts = (other.treatment.flop_per_clip for other in others if network(other) == network(entry))
+    return next(filter(None, counts), None)
 
 
 def _flop_per_clip(entry: Entry, task: Task) -> float:

@@ -68,7 +68,7 @@ class Tuner:
         return True
 
     def _entry(self, values: Settings) -> Entry:
-        return settle(self.entry.with_keys(values), self.protocol, self.scale)
+        return settle(self.entry.with_keys(values), self.protocol, self.scale, self.block.entries)
 
     def plan(self, planner: Planner) -> Iterator[PlannedTrial]:
         assert self.wave is not None
