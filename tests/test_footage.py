@@ -188,6 +188,17 @@ def test_every_container_gives_all_frames_in_order_and_a_cut_file_is_noticed(nam
             read(path)
 
 
+def test_a_stream_that_changes_its_size_and_depth_half_way_is_followed():
+    parts = [
+        write_video(f"{side}.ts", np.full((3, side, side, 3), shade, np.uint8), "libx264", "yuv420p").read_bytes()
+        for side, shade in ((16, 50), (32, 200))
+    ]
+    Path("a.ts").write_bytes(b"".join(parts))
+    assert read("a.ts", size=(8, 8)).mean((1, 2, 3)) == pytest.approx([50] * 3 + [200] * 3, abs=3)
+    with pytest.raises(UserError, match="frame 4 differs from the first in size"):
+        read("a.ts")
+
+
 def test_tags_in_another_encoding_do_no_harm():
     path = write_video("a.avi", numbered(3))
     path.write_bytes(path.read_bytes().replace(b"Lavf", b"Vid\xe9"))

@@ -1,10 +1,12 @@
 """Actions in a file of their own (an array or CSV), or under a key in the file of the frames."""
 
 import csv
+import os
 import re
 from collections.abc import Collection, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -42,25 +44,27 @@ def find_actions(paths: Sequence[Path], key: str | None) -> dict[Path, Actions]:
     """For each video that has any: in its own file, as `a.npy` or `a_actions.csv` beside `a.mp4`, or as `actions.csv`
     among its frames.
     """
-    listed: dict[Path, set[str]] = {}
     headers: Headers = {}
     footage, found = set(paths), {}
+    entries = cache(lambda folder: set(os.listdir(folder)))  # noqa: PTH208
 
-    def exists(path: Path) -> bool:
-        if path.parent not in listed:
-            listed[path.parent] = {entry.name for entry in path.parent.iterdir()}
-        return path.name in listed[path.parent] and path not in footage
+    def first_in(folder: Path, stems: Sequence[str]) -> Path | None:
+        # By name, as making a Path of each candidate takes a millisecond a video.
+        present = entries(folder)
+        files = (folder / (stem + suffix) for stem in stems for suffix in SUFFIXES if stem + suffix in present)
+        return next((file for file in files if file not in footage), None)
 
     keyed = [path for path in paths if path.suffix.lower() in KEYED_SUFFIXES]
     if keyed and _holds(keyed[0], [key] if key else ACTION_KEYS):
         found = {path: Actions(path, key, with_frames=True) for path in keyed}
     for path in footage - found.keys():
-        stem = path.name if path.is_dir() else path.stem
-        candidates = [path.parent / f"{stem}{ending}{suffix}" for ending in NAMED_AFTER for suffix in SUFFIXES]
-        if path.is_dir():
-            candidates += [path / f"{name}{suffix}" for name in ACTION_KEYS for suffix in SUFFIXES]
-        if beside := next(filter(exists, candidates), None):
-            found[path] = Actions(beside, key, headers=headers)
+        is_folder = path.is_dir()
+        stem = path.name if is_folder else path.stem
+        file = first_in(path.parent, [stem + ending for ending in NAMED_AFTER])
+        if file is None and is_folder:
+            file = first_in(path, ACTION_KEYS)
+        if file:
+            found[path] = Actions(file, key, headers=headers)
     if key and not found:  # reading them then tells what the files do hold
         found = {path: Actions(path, key, with_frames=True) for path in keyed}
     return found

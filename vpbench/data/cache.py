@@ -36,6 +36,7 @@ FORMAT = 2
 """Of the cache's files. Those of another format are decoded again."""
 
 LONG = 2000  # frames, from which a source has a progress bar of its own
+WRITE_BUFFER = 1 << 18
 WORD = 4  # bytes of a checksum or a length
 
 
@@ -224,8 +225,8 @@ def _decode_all(sources: list[_Source], folder: Path) -> dict[_Source, UserError
 def _decode(source: _Source, folder: Path, threads: int, stop: Event, bars: console.Bars) -> None:
     with (
         open_footage(source.path, source.reading, Flags(), threads=threads, snippets=True, gaps=True) as footage,
-        files.atomic(source.file(folder)) as scratch,
-        scratch.open("wb") as file,
+        files.atomic(source.file(folder), durable=False) as scratch,  # what a power cut loses fails its checksum
+        scratch.open("wb", WRITE_BUFFER) as file,
     ):
         if footage.samples > 1:
             raise UserError(f"{source.path} holds an ensemble of {footage.samples}. A dataset takes one member.")

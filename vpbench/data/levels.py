@@ -81,7 +81,7 @@ class Levels:
         """`white` is the file's own, where a decoder has stretched its values to fill uint8 or uint16."""
         if self.field or pixels.dtype.kind != "u" or pixels.itemsize > 2:
             return self.of_array(pixels)
-        full = np.iinfo(pixels.dtype).max
+        full = 256**pixels.itemsize - 1
         self.white = white or full
         if self.stated is None or self.stated == (0, self.white) or is_signed_unit(self.stated):
             return pixels if full == 255 else pixels / np.float32(full)

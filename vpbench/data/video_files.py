@@ -80,12 +80,11 @@ def read_video(
         if aspect != 1 and shaping.size and shaping.fit != "squash":
             steps.add("pixel aspect")
         stream.codec_context.thread_type, stream.codec_context.thread_count = "AUTO", threads
-        scaler, count, end = VideoReformatter(), 0, 0.0
+        convert, count, end = None, 0, 0.0
         for packet in container.demux():
             if packet.dts is not None or packet.pts is not None:
-                end = max(
-                    end, float((max(packet.pts or 0, packet.dts or 0) + (packet.duration or 0)) * packet.time_base)
-                )
+                ticks, tick = max(packet.pts or 0, packet.dts or 0) + (packet.duration or 0), packet.time_base
+                end = max(end, ticks * tick.numerator / tick.denominator)
             if packet.stream is not stream:
                 continue
             for frame in packet.decode():
@@ -93,7 +92,9 @@ def read_video(
                     raise UserError(f"it is damaged or cut short at frame {count + 1}")
                 times = repeats[count] if count < len(repeats) else 1
                 count += 1
-                yield from repeat(_convert(frame, scaler, levels, shaping, aspect), times)
+                if convert is None or convert.kind != _kind(frame):
+                    convert = _Converter(frame, levels, shaping, aspect)
+                yield from repeat(convert(frame), times)
         if count == 0:
             raise UserError("it holds no frames")
         # A cut file just ends, with no error. Only the length in its header gives it away.
@@ -104,25 +105,39 @@ def read_video(
             raise UserError(f"it is cut short: it ends after {count} frames, at {end:.2f} s of {stated:.2f} s")
 
 
-def _convert(
-    frame: av.VideoFrame, scaler: VideoReformatter, levels: Levels, shaping: Shaping, aspect: float
-) -> np.ndarray:
-    turns = round(frame.rotation / 90) % 4
-    if turns % 2:
-        aspect = 1 / aspect
-        width, height = shaping.scaled(frame.width, frame.height, aspect)
-    else:
-        height, width = shaping.scaled(frame.height, frame.width, aspect)
-    if shaping.crop:  # it is in the stored pixels, so it comes before any resizing
-        height, width = frame.height, frame.width
-    bits = frame.format.components[0].bits
-    deep = bits > 8
-    grey = frame.format.name.startswith("gray")
-    # Planar for deep colour: with these flags FFmpeg's packed rgb48 comes out wrong.
-    target = ("gray16le" if grey else "gbrp16le") if deep else ("gray" if grey else "rgb24")
-    pixels = scaler.reformat(frame, width, height, target, interpolation=SCALING, threads=1).to_ndarray()
-    pixels = levels.of_picture(np.rot90(np.atleast_3d(pixels), turns), 2 ** min(bits, 16) - 1 if deep else None)
-    return shaping(pixels, resized=not shaping.crop, aspect=aspect)
+class _Converter:
+    """From decoded frames to arrays. What follows from a frame's format is worked out once, as frames may be tiny."""
+
+    def __init__(self, frame: av.VideoFrame, levels: Levels, shaping: Shaping, aspect: float) -> None:
+        self.kind, self.levels, self.shaping = _kind(frame), levels, shaping
+        self.scaler = VideoReformatter()
+        self.turns = round(frame.rotation / 90) % 4
+        self.aspect = 1 / aspect if self.turns % 2 else aspect
+        if shaping.crop:  # it is in the stored pixels, so it comes before any resizing
+            self.height, self.width = frame.height, frame.width
+        elif self.turns % 2:
+            self.width, self.height = shaping.scaled(frame.width, frame.height, self.aspect)
+        else:
+            self.height, self.width = shaping.scaled(frame.height, frame.width, self.aspect)
+        bits, grey = frame.format.components[0].bits, frame.format.name.startswith("gray")
+        self.white: int | None = None
+        self.target = "gray" if grey else "rgb24"
+        if bits > 8:
+            self.white = 2 ** min(bits, 16) - 1
+            self.target = "gray16le" if grey else "gbrp16le"  # with these flags FFmpeg's packed rgb48 comes out wrong
+
+    def __call__(self, frame: av.VideoFrame) -> np.ndarray:
+        scaled = self.scaler.reformat(frame, self.width, self.height, self.target, interpolation=SCALING, threads=1)
+        pixels = np.atleast_3d(scaled.to_ndarray())
+        if self.turns:
+            pixels = np.rot90(pixels, self.turns)
+        pixels = self.levels.of_picture(pixels, self.white)
+        return self.shaping(pixels, resized=not self.shaping.crop, aspect=self.aspect)
+
+
+def _kind(frame: av.VideoFrame) -> tuple[int, int, str, int]:
+    """A stream may change any of these half way."""
+    return frame.width, frame.height, frame.format.name, frame.rotation
 
 
 def write_video(target: Any, frames: Iterable[np.ndarray], container: str, rate: Fraction | int) -> None:
