@@ -188,7 +188,7 @@ def test_every_container_gives_all_frames_in_order_and_a_cut_file_is_noticed(nam
             read(path)
 
 
-def test_a_stream_that_changes_its_size_and_depth_half_way_is_followed():
+def test_a_stream_that_changes_its_size_half_way_is_followed():
     parts = [
         write_video(f"{side}.ts", np.full((3, side, side, 3), shade, np.uint8), "libx264", "yuv420p").read_bytes()
         for side, shade in ((16, 50), (32, 200))
@@ -291,3 +291,10 @@ def test_the_order_of_the_test_clips_says_nothing_of_their_class():
         write_video(f"own/{name}/v.mkv", numbered(100, i))
     scored = protocol("own", TINY_DATA | {"eval.clips": "all"}).scored
     assert np.abs(np.diff([scored.get(i)[1] for i in range(len(scored))])).sum() > 10
+
+
+@pytest.mark.parametrize("channels", [1, 3])
+@pytest.mark.parametrize("colour", ["keep", "grey", "rgb"])
+def test_a_clip_that_is_halved_at_once_equals_its_frames_halved_alone(channels, colour):
+    video, shaping = noise(5, 12, 20, channels), Shaping((6, 10), colour=colour)
+    np.testing.assert_array_equal(shaping.of_clip(video), np.stack([shaping(frame) for frame in video]), strict=True)

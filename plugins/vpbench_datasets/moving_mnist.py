@@ -5,6 +5,7 @@ import zlib
 from pathlib import Path
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from vpbench.api import ClipGenerator, DataOptions, Listing, Split, UserError, Video
 from vpbench_datasets.layout import find_file
@@ -33,12 +34,13 @@ def listing(root: Path, options: DataOptions) -> Listing:
     frames, stride = options.frames, options.stride
 
     def make(rng: np.random.Generator, split: Split) -> tuple[np.ndarray, None]:
-        video = np.zeros((frames, SIDE, SIDE, 1), np.uint8)
+        video = np.zeros((frames, SIDE, SIDE), np.uint8)
+        patches = sliding_window_view(video, (DIGIT, DIGIT), (1, 2), writeable=True)
         for digit in pools[split][rng.integers(len(pools[split]), size=2)]:
-            for frame, (top, left) in zip(video, _path(rng, frames * stride)[::stride], strict=True):
-                patch = frame[top : top + DIGIT, left : left + DIGIT, 0]
-                np.maximum(patch, digit, out=patch)
-        return video, None
+            tops, lefts = _path(rng, frames * stride)[:, ::stride]
+            places = np.arange(frames), tops, lefts
+            patches[places] = np.maximum(patches[places], digit)
+        return video[..., None], None
 
     generator = ClipGenerator(make, files=files)
     if standard:
@@ -47,10 +49,12 @@ def listing(root: Path, options: DataOptions) -> Listing:
     return Listing(generator=generator, notes=[f"Not the standard test set: generated from {source}."])
 
 
-def _path(rng: np.random.Generator, frames: int) -> list[tuple[int, int]]:
+def _path(rng: np.random.Generator, frames: int) -> np.ndarray:
+    """The rows and the columns of a digit's corner, (2, frames)."""
     heading = 2 * np.pi * rng.random()
+    steps = float(STEP * np.sin(heading)), float(STEP * np.cos(heading))
     axes = []
-    for place, step in zip(rng.random(2).tolist(), (STEP * np.sin(heading), STEP * np.cos(heading)), strict=True):
+    for place, step in zip(rng.random(2).tolist(), steps, strict=True):
         places = []
         for _ in range(frames):
             place += step
@@ -58,7 +62,7 @@ def _path(rng: np.random.Generator, frames: int) -> list[tuple[int, int]]:
                 place, step = min(max(place, 0), 1), -step
             places.append(int((SIDE - DIGIT) * place))
         axes.append(places)
-    return list(zip(*axes, strict=True))
+    return np.array(axes)
 
 
 def _read_digits(path: Path) -> np.ndarray:

@@ -10,7 +10,7 @@ from pydantic import field_validator
 
 from vpbench.api import Options, UserError
 from vpbench.data.clips import Clip, TrainingClips
-from vpbench.data.shaping import as_bytes
+from vpbench.data.shaping import as_bytes, as_picture
 from vpbench.hashing import digest
 
 REVISION = 1
@@ -25,6 +25,7 @@ SHARE = 0.25  # of the clips. Where the test clips show the training scene, a mo
 SMALLEST_CROP = 0.6  # of each side
 CONTRAST = 0.3
 BRIGHTNESS = 0.15
+LEVELS = np.linspace(0, 1, 256)
 
 
 class Augmentation(Options):
@@ -77,21 +78,18 @@ def augmented(clips: TrainingClips, steps: Sequence[Step]) -> TrainingClips:
 
 
 def augment(video: np.ndarray, steps: Sequence[Step], rng: np.random.Generator) -> np.ndarray:
-    frames, height, width, channels = video.shape
+    shape = video.shape
     if "reverse" in steps and rng.random() < 0.5:
         video = video[::-1]
     if "crop" in steps:
         video = _crop(video, rng)
-    column = _picture(video.reshape(frames * height, width, channels))
     if "flip" in steps and rng.random() < 0.5:
-        column = column.transpose(Image.Transpose.FLIP_LEFT_RIGHT)
+        column = as_picture(video.reshape(-1, *shape[2:]))
+        video = np.asarray(column.transpose(Image.Transpose.FLIP_LEFT_RIGHT))
+    pixels = bytearray(np.ascontiguousarray(video).data)
     if "light" in steps:
-        column = column.point(_new_levels(rng) * channels)
-    return np.array(column).reshape(video.shape)
-
-
-def _picture(pixels: np.ndarray) -> Image.Image:
-    return Image.fromarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels)
+        pixels = pixels.translate(_new_levels(rng))
+    return np.frombuffer(pixels, np.uint8).reshape(shape)
 
 
 def _crop(video: np.ndarray, rng: np.random.Generator) -> np.ndarray:
@@ -103,17 +101,17 @@ def _crop(video: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     frames, height, width, channels = video.shape
     share = rng.uniform(SMALLEST_CROP, 1)
     top, left = rng.uniform(0, 1 - share, 2)
-    row = _picture(video.swapaxes(0, 1).reshape(height, frames * width, channels))
+    row = as_picture(video.swapaxes(0, 1).reshape(height, frames * width, channels))
     row = row.resize(row.size, Image.Resampling.BILINEAR, (0, top * height, row.width, (top + share) * height))
     taller = np.asarray(row).reshape(height, frames, width, channels).swapaxes(0, 1)
-    column = _picture(taller.reshape(frames * height, width, channels))
+    column = as_picture(taller.reshape(frames * height, width, channels))
     window = left * width, 0, (left + share) * width, column.height
     return np.asarray(column.resize(column.size, Image.Resampling.BILINEAR, window)).reshape(video.shape)
 
 
-def _new_levels(rng: np.random.Generator) -> list[int]:
+def _new_levels(rng: np.random.Generator) -> bytes:
     """Contrast turns about a fixed grey: about the clip's own mean, the context would tell of the future."""
     contrast = 1 + rng.uniform(-CONTRAST, CONTRAST)
     brightness = rng.uniform(-BRIGHTNESS, BRIGHTNESS)
-    levels = 0.5 + contrast * (np.linspace(0, 1, 256) - 0.5) + brightness
-    return as_bytes(levels).tolist()
+    levels = 0.5 + contrast * (LEVELS - 0.5) + brightness
+    return as_bytes(levels).tobytes()

@@ -4,6 +4,7 @@ A file holds raw frames, each followed by its checksum; then a description in JS
 """
 
 import json
+import math
 import os
 import time
 from collections.abc import Sequence
@@ -80,25 +81,28 @@ class Stored:
 
     def _read(self, clip: int, frames: Sequence[int]) -> np.ndarray | None:
         """Plain reads, not a memory map: a long training's resident memory stays that of one batch."""
-        video = np.empty((len(frames), *self.shape), self.dtype)
+        size = np.dtype(self.dtype).itemsize * math.prod(self.shape)
+        numbers = [clip * self.frames + int(index) for index in frames]
+        records = np.empty((len(frames), size + WORD), np.uint8)
+        unbroken = isinstance(frames, range) and frames.step == 1  # one read will do
         try:
-            with open(self.file, "rb", buffering=0) as file:  # noqa: PTH123
-                for frame, index in zip(video, frames, strict=True):
-                    number = clip * self.frames + int(index)
-                    file.seek(number * (frame.nbytes + WORD))
-                    file.readinto(frame.data)
-                    if file.read(WORD) != _checksum(frame.data, number):
+            with open(self.file, "rb", buffering=WORD) as file:  # noqa: PTH123
+                for number, target in zip(numbers, [records] if unbroken else records, strict=False):
+                    file.seek(number * (size + WORD))
+                    if file.readinto(target.data) != target.size:
                         return None
         except FileNotFoundError:
             return None
-        return video
+        contents, checksums = records[:, :size], records[:, size:]
+        if checksums.tobytes() != b"".join(map(_checksum, contents, numbers)):
+            return None
+        return contents.copy().view(self.dtype).reshape(len(frames), *self.shape)
 
 
-def _checksum(content: bytes | memoryview, number: int = 0) -> bytes:
-    """It starts from the frame's number, so a sound frame in the wrong place fails too."""
+def _checksum(content: Any, number: int = 0) -> bytes:
+    """Of a flat buffer. It starts from the frame's number, so a sound frame in the wrong place fails too."""
     # libdeflate's is several times faster than zlib's, and training checks every frame that it reads.
-    flat: Any = memoryview(content).cast("B")
-    return deflate_crc32(flat, number).to_bytes(WORD, "little")
+    return deflate_crc32(content, number).to_bytes(WORD, "little")
 
 
 @dataclass(frozen=True)
@@ -237,7 +241,7 @@ def _decode(source: _Source, folder: Path, threads: int, stop: Event, bars: cons
             for frame in footage.frames(clip):
                 if stop.is_set():
                     raise KeyboardInterrupt
-                content = np.ascontiguousarray(frame).data
+                content = np.ascontiguousarray(frame).data.cast("B")
                 file.write(content)
                 file.write(_checksum(content, count))
                 count += 1

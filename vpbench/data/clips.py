@@ -182,10 +182,9 @@ class Generated:
         if frames.ndim != 4 or len(frames) != self.options.frames:
             raise UserError(f"The dataset made a clip of shape {frames.shape}, not ({self.options.frames}, H, W, C).")
         options = self.options
-        shaping = Shaping(options.size, options.fit, options.colour)
         frames = frames if frames.dtype == np.uint8 else frames.astype(np.float32)
         if options.colour != "keep" or options.size not in (None, frames.shape[1:3]):
-            frames = np.stack([shaping(frame) for frame in frames])
+            frames = Shaping(options.size, options.fit, options.colour).of_clip(frames)
         values = {name: self._checked(name, more[0] if more else {}) for name in self.kinds}
         return Clip(frames, -1 if label is None else int(label), values)
 

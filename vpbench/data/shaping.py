@@ -46,12 +46,22 @@ class Shaping:
             frame = _centre(frame, *self.size, np.nan if self.pad_missing else 0)
         return self._recolour(frame)
 
+    def of_clip(self, video: np.ndarray) -> np.ndarray:
+        """What each frame of (T, H, W, C) gives alone. Halving, as of Moving MNIST, is done for all frames at once."""
+        frames, height, width, channels = video.shape
+        halved = self.size == (height / 2, width / 2) and not (self.crop or self.max_side)
+        if halved and video.dtype == np.uint8 and channels in (1, 3):
+            # One axis after the other, which rounds as `resize` does.
+            column = as_picture(video.reshape(-1, width, channels)).reduce((2, 1)).reduce((1, 2))
+            return self._recolour(np.array(column).reshape(frames, height // 2, width // 2, channels))
+        return np.stack([self(frame) for frame in video])
+
     def _recolour(self, frame: np.ndarray) -> np.ndarray:
-        channels = frame.shape[2]
+        channels = frame.shape[-1]
         if self.colour == "keep" or channels == (1 if self.colour == "grey" else 3):
             return frame
         if channels == 1:
-            return frame.repeat(3, 2)
+            return frame.repeat(3, -1)
         if channels != 3:
             raise UserError(f"its {channels} channels cannot be made {self.colour}; set the colour to keep")
         grey = (frame @ LUMA)[..., None]
@@ -79,6 +89,10 @@ def _centre(frame: np.ndarray, height: int, width: int, padding: float) -> np.nd
     return np.pad(
         frame, ((rows // 2, rows - rows // 2), (cols // 2, cols - cols // 2), (0, 0)), constant_values=padding
     )
+
+
+def as_picture(pixels: np.ndarray) -> Image.Image:
+    return Image.fromarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels)
 
 
 def as_float(frames: np.ndarray) -> np.ndarray:
