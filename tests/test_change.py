@@ -9,7 +9,7 @@ from vpbench.plan.overrides import Layer
 from vpbench.registry.installed import find
 from vpbench.runtime.batches import Batch
 from vpbench.train.models import new_model
-from vpbench.train.objective import Objective
+from vpbench.train.objective import Objective, Stage
 
 MODELS = "swinlstm_d", "swinlstm_b", "arfree", "convlstm", "predrnn_v2", "simvp", "tau"
 MODELS += "predformer", "mcvd", "diffusion_forcing"
@@ -82,7 +82,7 @@ def test_a_few_steps_on_sliding_scenes_beat_copying_on_a_new_one(name):
     objective, optimiser = Objective(model, entry, Update()), torch.optim.Adam(model.parameters(), 1e-2)
     for _ in range(15):
         optimiser.zero_grad()
-        objective(Batch(sliding()), 0.0, torch.ones(4, 2) / 2)[0].backward()
+        objective(Batch(sliding()), Stage(0.0), torch.ones(4, 2) / 2)[0].backward()
         optimiser.step()
     context, future = sliding().chunk(2, 1)
     error = (model.eval().predict(context, 2, None, None) - future).square().mean()

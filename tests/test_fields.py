@@ -21,7 +21,7 @@ from vpbench.registry.installed import find
 from vpbench.runtime.batches import collate
 from vpbench.tables.colour_maps import MISSING
 from vpbench.train.models import new_model
-from vpbench.train.objective import Objective
+from vpbench.train.objective import Objective, Stage
 
 pytestmark = pytest.mark.filterwarnings("ignore:numpy.ndarray size changed")
 
@@ -181,7 +181,7 @@ def gradients(name, future_in_holes=0.0):
     frames[2:, :4] = np.nan
     batch = collate([Clip(frames)] * 2, torch.device("cpu")).for_training(task)
     batch.frames[:, 2:, :, :4] = future_in_holes
-    Objective(model, entry, Update())(batch, 0.5, torch.zeros(2, 3)).total.backward()
+    Objective(model, entry, Update())(batch, Stage(0.5), torch.zeros(2, 3)).total.backward()
     return torch.cat([p.grad.flatten() for p in model.parameters() if p.grad is not None])
 
 
@@ -212,7 +212,7 @@ def test_a_plugins_own_loss_has_no_gradient_in_holes_and_a_model_gets_the_mean_a
     frames[1:, :4] = np.nan
     entry = plan_entry(find(ModelSpec, "simvp"), None, "frames", "quick", None, [])
     Objective(model, entry, Update())(
-        collate([Clip(frames)], torch.device("cpu")).for_training(task), 0, None
+        collate([Clip(frames)], torch.device("cpu")).for_training(task), Stage(0), None
     ).total.backward()
     assert (model.frame.grad[0] != 0).tolist() == [[row >= 4] * 8 for row in range(8)]
     context, mask = model.given

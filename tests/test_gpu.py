@@ -1,5 +1,7 @@
 """What only a real GPU can show. `benchmarks/gpu.py` runs these; test_devices.py has what can be shown without one."""
 
+import gc
+
 import numpy as np
 import pytest
 import torch
@@ -29,7 +31,8 @@ def test_the_same_weights_predict_on_a_gpu_as_on_the_cpu(name):
 @pytest.mark.parametrize("name", TRAINED)
 def test_a_step_in_mixed_precision_never_waits_for_the_gpu(name, precision):
     training = Training(name, GPU, {"train.precision": precision}, "sss", rich=True)
-    training.step(0.75)
+    for _ in range(2):  # the second is recorded
+        training.step(0.75)
     torch.cuda.set_sync_debug_mode("error")
     try:
         loss = training.step(0.75)
@@ -67,9 +70,29 @@ def test_a_resumed_run_ends_as_an_undisturbed_one_within_rounding(steps):  # noq
     )
 
 
-def test_cuda_graphs_train_as_eager_steps_do_with_accumulation_and_a_probe():
-    compiled, eager = (
-        Training("convlstm", GPU, {"train.compile": on, "train.accumulate": 2}, "sss") for on in (True, False)
-    )
-    for progress in np.linspace(0, 0.9, 10):
-        assert compiled.step(progress).item() == pytest.approx(eager.step(progress).item(), rel=0.02)
+def losses(model, keys, **options):
+    training = Training(model, GPU, keys, **options)
+    return [training.step(progress).item() for progress in np.linspace(0, 0.9, 8)]
+
+
+@pytest.mark.parametrize("name", TRAINED)
+def test_a_cuda_graph_trains_as_plain_steps_do(name):
+    replayed, plain = (losses(name, {"train.cuda_graphs": on}, sampler="ss_rss", rich=True) for on in (True, False))
+    assert replayed == pytest.approx(plain, rel=0.02)
+
+
+@pytest.mark.parametrize("compiled", [False, True])
+def test_so_it_does_with_accumulation_and_a_probe(compiled):
+    keys = {"train.accumulate": 2}
+    replayed = losses("convlstm", keys | {"train.compile": compiled}, sampler="sss")
+    assert replayed == pytest.approx(losses("convlstm", keys | {"train.cuda_graphs": False}, sampler="sss"), rel=0.02)
+
+
+def test_a_run_gives_its_graphs_memory_back():
+    def reserved_after_a_run(out):
+        run("swinlstm_d", TINY_SWIN | {"train.steps": 8}, sampler="sss", device=GPU, out=out)
+        gc.collect()
+        torch.cuda.empty_cache()
+        return torch.cuda.memory_reserved()
+
+    assert reserved_after_a_run("first") >= reserved_after_a_run("second")

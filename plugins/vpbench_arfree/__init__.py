@@ -140,6 +140,7 @@ def vpbench_models() -> list[ModelSpec]:
             check=_check,
             labels=True,
             conditions=("*",),
+            cuda_graphs=True,
             stochastic=True,
             scales={
                 "quick": QUICK,

@@ -178,6 +178,7 @@ def vpbench_models() -> list[ModelSpec]:
             tuned_on=("quick:moving_shapes",),
             labels=True,
             conditions=("*",),
+            cuda_graphs=True,
             stochastic=True,
             scales={
                 "quick": MCVD_QUICK,
@@ -204,6 +205,7 @@ def vpbench_models() -> list[ModelSpec]:
             tuned_on=("quick:moving_shapes",),
             labels=True,
             conditions=("*",),
+            cuda_graphs=True,
             stochastic=True,
             scales={
                 "quick": FORCING_QUICK,

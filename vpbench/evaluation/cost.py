@@ -16,7 +16,7 @@ from vpbench.runtime.batches import collate, zero_clip
 from vpbench.runtime.meta import meta_as_gpu
 from vpbench.runtime.seeding import seed_globals
 from vpbench.train.models import new_model
-from vpbench.train.objective import Objective
+from vpbench.train.objective import Objective, Stage
 from vpbench.train.updates import updates_of
 
 
@@ -44,5 +44,5 @@ def count_gflop(entry: Entry, task: Task, device: str = "meta", clips: int = 1) 
     with torch.no_grad(), meta_as_gpu() if device == "meta" else nullcontext():
         for update, _ in updates_of(model):
             start, stop = update.span
-            training += (stop - start) * gflop(partial(Objective(model, entry, update), batch, 0.0, draws))
+            training += (stop - start) * gflop(partial(Objective(model, entry, update), batch, Stage(0.0), draws))
         return 3 * training, gflop(lambda: call(model.eval().predict, standard, batch.other_conditions))

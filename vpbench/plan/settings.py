@@ -72,7 +72,10 @@ class Train(Options):
     checkpoint_activations: bool = False
     """Recompute a recurrent model's steps in the backward pass, to save memory."""
     compile: bool = False
-    """Run the loss through torch.compile, with CUDA graphs on CUDA. Changing it retrains nothing."""
+    """Run the loss through torch.compile. Changing it retrains nothing."""
+    cuda_graphs: Literal["auto"] | bool = "auto"
+    """On CUDA, record a training step once and replay it. `auto` does so for models whose spec allows it, as all
+    built-in ones do. Changing it retrains nothing."""
     checkpoint_seconds: NonNegativeFloat = 180
     """Seconds between checkpoints, of training and of scoring."""
 
@@ -93,7 +96,7 @@ class Train(Options):
         return paths if len(paths) > 1 else paths[0]
 
 
-HOW_IT_RUNS = {"accumulate", "checkpoint_activations", "checkpoint_seconds", "compile"}
+HOW_IT_RUNS = {"accumulate", "checkpoint_activations", "checkpoint_seconds", "compile", "cuda_graphs"}
 VALIDATION = {"validations", "validation_clips"}  # these change the result only where they select the weights
 
 

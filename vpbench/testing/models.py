@@ -23,7 +23,7 @@ from vpbench.train.checkpoints import serialise
 from vpbench.train.loop import Trainer
 from vpbench.train.models import new_model
 from vpbench.train.modes import evaluation_mode
-from vpbench.train.objective import Objective
+from vpbench.train.objective import Objective, Stage
 from vpbench.train.updates import updates_of
 
 USUAL = [Task(1, 32, 32, 3, 3), Task(3, 32, 32, 3, 3), Task(1, 64, 64, 10, 10), Task(3, 64, 64, 10, 10)]
@@ -63,7 +63,7 @@ class _Trial:
         seed_globals(CPU, "check")
         draws = torch.rand(2, self.clips.shape[1] - 2, device=self.clips.device)
         batch = Batch(self.clips, self.conditions if self.label is None else self.conditions | {LABEL: self.label})
-        return Objective(self.model.train(), self.entry, update)(batch, update.span[0], draws).total
+        return Objective(self.model.train(), self.entry, update)(batch, Stage(update.span[0]), draws).total
 
     def losses(self) -> Tensor:
         return torch.stack([self.loss(update).reshape(()) for update, _ in updates_of(self.model)])

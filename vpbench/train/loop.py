@@ -23,6 +23,7 @@ from vpbench.train import batch_norm, checkpoints, modes
 from vpbench.train.log import Line, Log
 from vpbench.train.optimisation import snapshot, update_average
 from vpbench.train.passes import Pass, Passes
+from vpbench.train.replayed import ReplayedUpdater, is_replayed
 from vpbench.train.updates import Updater, updates_of
 
 LOG_POINTS = 100
@@ -48,10 +49,10 @@ class Trainer:
             batch_norm.synchronise(model)
         if entry.train.compile:
             torch.compiler.reset()  # earlier runs' graphs count towards the limit past which torch stops compiling
-        self.updaters = [
-            Updater(model, update, parameters, entry, device, self.precision)
-            for update, parameters in updates_of(model)
-        ]
+        self.updaters: list[Updater] = []
+        for update, parameters in updates_of(model):
+            kind = ReplayedUpdater if is_replayed(entry, update, device) else Updater
+            self.updaters.append(kind(model, update, parameters, entry, device, self.precision))
         self.active: list[Updater] = []
         self.average = snapshot(model) if self.settings.average_decay else {}
         self.best: dict[str, Tensor] = {}
@@ -121,6 +122,8 @@ class Trainer:
         self.model.train()
         for part in [*self.frozen, *modes.idle_parts(self.model, idle)]:
             part.eval()
+        for updater in self.updaters:
+            updater.modes_changed()
 
     def _seed_noise(self, update: int, part: Pass) -> None:
         purpose = f"noise of update {update}" if update else "noise"

@@ -61,9 +61,11 @@ class Muon(torch.optim.Optimizer):
         before = torch.stack(momenta)
         after = before.lerp(gradients, 1 - MOMENTUM)
         updates = orthogonalise(gradients.lerp(after, MOMENTUM).flatten(2))  # Nesterov
-        size = group["lr"] * ADAM_RMS * max(updates.shape[1:]) ** 0.5
+        size = group["lr"] * ADAM_RMS * max(updates.shape[1:]) ** 0.5  # in a CUDA graph, the rate is a tensor
         old = torch.stack(weights)
-        new = old.mul(1 - group["lr"] * group["weight_decay"]).sub_(updates.reshape(old.shape), alpha=size)
+        new = old * (1 - group["lr"] * group["weight_decay"]) if group["weight_decay"] else old
+        updates = updates.reshape(old.shape)
+        new = new.addcmul(updates, size, value=-1) if isinstance(size, Tensor) else new.sub(updates, alpha=size)
         if self.found_inf is not None:
             after, new = after.where(self.found_inf == 0, before), new.where(self.found_inf == 0, old)
         torch._foreach_copy_([*momenta, *weights], [*after, *new])

@@ -1,6 +1,6 @@
 """An update's loss on a batch, as named terms."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -21,6 +21,14 @@ class Losses(NamedTuple):
     """The named terms, under `loss/`, and a sampler's ε."""
 
 
+class Stage(NamedTuple):
+    """Where the training stands, and the sampler's ε for each clip and slot if it has been asked already."""
+
+    progress: float | Tensor
+    in_context: Tensor | None = None
+    in_future: Tensor | None = None
+
+
 class Objective(nn.Module):
     """The loss as a module's `forward`, which is what DistributedDataParallel wraps."""
 
@@ -28,26 +36,31 @@ class Objective(nn.Module):
         super().__init__()
         self.model: Any = model
         self.update, self.recompute = update, entry.train.checkpoint_activations
-        self.sampler = entry.sampler.load()(entry.sampler_options) if entry.sampler else None
+        rolls_out = update.loss is None and isinstance(model, RecurrentModel)
+        self.sampler = entry.sampler.load()(entry.sampler_options) if entry.sampler and rolls_out else None
         self.stochastic = entry.model.spec.stochastic
 
-    def forward(self, batch: Batch, progress: float, draws: Tensor) -> Losses:
+    def stage(self, batch: Batch, progress: float, draws: Tensor, run: Callable[..., Tensor]) -> Stage:
+        """What `forward` needs besides the batch. If that takes the model, it is called as `run(function, *inputs)`."""
+        return Stage(progress)
+
+    def forward(self, batch: Batch, stage: Stage, draws: Tensor) -> Losses:
         """`draws` are the sampler's uniform numbers."""
-        if self.update.loss is None and self.sampler and isinstance(self.model, RecurrentModel):
-            loss, epsilons = self.rollout_loss(batch, progress, draws)
+        if self.sampler:
+            loss, epsilons = self.rollout_loss(batch, stage, draws)
         else:
             if batch.mask is not None and not asks_for(self.update.loss or self.model.loss, "mask"):
                 batch = self._completed(batch, batch.mask)
-            loss, epsilons = self.own_loss(batch, progress), {}
+            loss, epsilons = self.own_loss(batch, stage.progress), {}
         terms = list(loss.values()) if isinstance(loss, Mapping) else [loss]
         if not terms or not all(isinstance(term, Tensor) and term.numel() == 1 for term in terms):
             raise UserError("A loss must be one number, or a dict of such: take the mean over the batch.")
         named = {f"loss/{name}": term.detach() for name, term in loss.items()} if isinstance(loss, Mapping) else {}
         return Losses(sum(terms[1:], terms[0]), named | epsilons)
 
-    def rollout_loss(self, batch: Batch, progress: float, draws: Tensor) -> tuple[Loss, dict[str, Tensor]]:
+    def rollout_loss(self, batch: Batch, stage: Stage, draws: Tensor) -> tuple[Loss, dict[str, Tensor]]:
         assert self.sampler is not None
-        return rollout_loss(self.model, self.sampler, batch, progress, draws, self.recompute)
+        return rollout_loss(self.model, self.sampler, batch, float(stage.progress), draws, self.recompute)
 
     def own_loss(self, batch: Batch, progress: float | Tensor) -> Loss:
         context, future = batch.split(self.model.task.context)

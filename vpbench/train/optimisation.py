@@ -37,7 +37,7 @@ class Optimisers:
     def param_groups(self) -> list[dict[str, Any]]:
         return [group for member in self.members for group in member.param_groups]
 
-    def set_rate(self, share: float) -> None:
+    def set_rate(self, share: float | Tensor) -> None:
         for group, highest in zip(self.param_groups, self.highest_rates, strict=True):
             group["lr"] = highest * share
 

@@ -12,11 +12,11 @@ from vpbench.api import Model, Update, UserError
 from vpbench.machine import world_size
 from vpbench.plan.entries import Entry
 from vpbench.runtime.devices import autocast
-from vpbench.train.compiled import CompiledObjective
 from vpbench.train.modes import without_gradients
-from vpbench.train.objective import Losses, Objective
+from vpbench.train.objective import Losses, Objective, Stage
 from vpbench.train.optimisation import Optimisers, default_optimisers, rate_share
 from vpbench.train.passes import Pass
+from vpbench.train.static import StaticObjective
 
 OPTIMISER_KEYS = "betas", "weight_decay", "muon"
 SCHEDULE_KEYS = "schedule", "warmup"
@@ -60,6 +60,9 @@ def ignored_keys(updates: Sequence[Update]) -> list[str]:
 
 
 class Updater:
+    static = False
+    """Whether the loss must be the same operations in every step, even without `train.compile`."""
+
     def __init__(
         self, model: Model, update: Update, parameters: list[Tensor], entry: Entry, device: torch.device, precision: str
     ) -> None:
@@ -68,48 +71,51 @@ class Updater:
         self.steps = range(*(round(share * entry.steps) for share in update.span))
         own = set(parameters)
         self.others = [p for p in model.parameters() if p.requires_grad and p not in own]
-        self.objective: nn.Module = (
-            CompiledObjective(model, entry, update, device) if entry.train.compile else Objective(model, entry, update)
-        )
+        self.objective = (StaticObjective if self.static or entry.train.compile else Objective)(model, entry, update)
+        self.forward: nn.Module = self.objective
         if world_size() > 1:
             with without_gradients(self.others):
-                self.objective = DistributedDataParallel(self.objective, find_unused_parameters=True)
+                self.forward = DistributedDataParallel(self.objective, find_unused_parameters=True)
         if update.optimiser:
             self.optimisers = Optimisers(model, [update.optimiser(list(parameters), entry.train.lr)])
         else:
             self.optimisers = Optimisers(model, default_optimisers(model, parameters, entry.train))
         self.scaler = torch.amp.GradScaler(device.type, enabled=precision == "float16")
 
+    def modes_changed(self) -> None:
+        """Other parts of the model are now in training mode than before."""
+
     def step(self, done: int, passes: Sequence[Pass], seed: Callable[[Pass], None]) -> list[Losses]:
         """`done` steps came before this one. Returns each pass's losses."""
         self.model.zero_grad()
+        losses = []
+        for part in passes:
+            seed(part)
+            stage = self.objective.stage(part.batch, done / self.all_steps, part.draws, self._in_precision)
+            postponing = isinstance(self.forward, DistributedDataParallel) and part is not passes[-1]
+            with self.forward.no_sync() if postponing else nullcontext():  # type: ignore[operator]
+                losses.append(self._backward(part, stage))
+        self._apply_gradients(self._rate_share(done))
+        return losses
+
+    def _in_precision(self, function: Callable[..., Any], *inputs: Any) -> Any:
+        with autocast(self.device, self.precision):
+            return function(*inputs)
+
+    def _backward(self, part: Pass, stage: Stage) -> Losses:
         with without_gradients(self.others):
-            losses = [self._backward(part, done, seed, last=part is passes[-1]) for part in passes]
+            total, logged = self._in_precision(self.forward, part.batch, stage, part.draws)
+            self.scaler.scale(total * (part.share * world_size())).backward()  # DDP then divides by the world size
+        return Losses(total.detach(), logged)
+
+    def _apply_gradients(self, rate_share: float | Tensor) -> None:
         optimisers: Any = self.optimisers  # the scaler needs only `param_groups` and `step`
         self.scaler.unscale_(optimisers)
         if self.settings.clip_norm:
             nn.utils.clip_grad_norm_(self.parameters, self.settings.clip_norm)
-        self.optimisers.set_rate(self._rate_share(done))
+        self.optimisers.set_rate(rate_share)
         self.scaler.step(optimisers)
         self.scaler.update()
-        return losses
-
-    def _backward(self, part: Pass, done: int, seed: Callable[[Pass], None], last: bool) -> Losses:
-        seed(part)
-        postponing = isinstance(self.objective, DistributedDataParallel) and not last
-        with self.objective.no_sync() if postponing else nullcontext():  # type: ignore[operator]
-            with autocast(self.device, self.precision):
-                total, logged = self.objective(part.batch, done / self.all_steps, part.draws)
-            self.scaler.scale(total * (part.share * world_size())).backward()  # DDP then divides by the world size
-        losses = Losses(total.detach(), logged)
-        return self._own_copies(losses, last) if self.settings.compile else losses
-
-    def _own_copies(self, losses: Losses, last: bool) -> Losses:
-        """What a CUDA graph gives lies in memory that the next pass writes over."""
-        for parameter in [] if last else self.parameters:
-            if parameter.grad is not None:
-                parameter.grad = parameter.grad.clone()
-        return Losses(losses.total.clone(), {name: value.clone() for name, value in losses.logged.items()})
 
     def _rate_share(self, done: int) -> float:
         step = done - self.steps.start

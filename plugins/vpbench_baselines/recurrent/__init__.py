@@ -168,6 +168,7 @@ def _spec(name: str, target: str, options: type[BaselineOptions], summary: str, 
         recurrent=True,
         labels=True,
         conditions=("*",),
+        cuda_graphs=True,
         **usual | own,
     )
 
