@@ -1,146 +1,137 @@
 """Training time to a peer's quality: python benchmarks/quality.py CHECKOUTS --dataset NAME_OR_PATH[,KEY=VALUE...]
 
-The peer trains its own model by its own recipe, at the best of three learning rates on validation clips. Ours has the
+The peer trains its own model by its own recipe, at the best of four learning rates on validation clips. Ours has the
 same architecture and size, and the quick scale's recipe. It trains at budgets that double until its test MSE is as low,
-and the time in between is interpolated. Each training has one thread, and its time is CPU time.
+and the budget in between is interpolated.
+
+Trainings run side by side. So they are timed afterwards, from their first steps: on a GPU one at a time, and on the CPU
+as one thread's processor time.
 """
 
 import argparse
 import math
 import multiprocessing
 import time
-from collections.abc import Callable
-from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures import Executor, ProcessPoolExecutor, ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import partial
+from itertools import product
 from pathlib import Path
 from statistics import mean
 from typing import NamedTuple
 
 import torch
-from jobs.common import Setting
+from jobs.contest import Contest, Learner
 from jobs.trainings import PEERS
-from torch import Tensor
 
-from vpbench.api import ModelSpec, SamplerSpec
-from vpbench.data.clips import FixedClips
-from vpbench.evaluation.predicting import Predictor
-from vpbench.hashing import stream
-from vpbench.plan.datasets import plan_one
-from vpbench.plan.entries import Entry, plan_entry
-from vpbench.plan.overrides import Layer, read_overrides
-from vpbench.registry.installed import find
-from vpbench.runtime.batches import Batch, collate
-from vpbench.train.loop import Trainer
-from vpbench.train.models import new_model
-
-CPU = torch.device("cpu")
-# Equal lengths, as OpenSTL's SimVP needs. Augmenting would change the data, and predicting changes the architecture.
-DATA = ["data.context=6", "data.horizon=6", "data.augment=none", "eval.clips=64"]
-SAME_NETWORK = {"model.change": False}
 SHARES = 1 / 16, 1 / 8, 1 / 4, 1 / 2, 1  # of the peer's clips
+FIRST_STEPS = 2  # these are slower: they allocate, and record a CUDA graph
+TIMED_STEPS = 20
 
 
-class Result(NamedTuple):
-    seconds: float
+class Scores(NamedTuple):
+    validation: float
+    test: float
+
+
+class Pace(NamedTuple):
+    first_steps: float
+    later_step: float
+    batch: int
+
+    def seconds(self, clips: float) -> float:
+        return self.first_steps + (clips / self.batch - FIRST_STEPS) * self.later_step
+
+
+@dataclass(frozen=True)
+class Match:
+    """What each side needs for the peer's MSE."""
+
+    rate: float
     mse: float
+    our_clips: float
+    bound: str = ""
+    """`<` or `>`, if the peer's MSE lies outside those of our budgets and `our_clips` is only a bound."""
 
 
-def averaged(results: list[Result]) -> Result:
-    return Result(mean(result.seconds for result in results), mean(result.mse for result in results))
+def learner(contest: Contest, device: str, rate: float | None, clips: int, seed: int) -> Learner:
+    """The peer's at this learning rate, or ours without one."""
+    torch.set_num_threads(1)
+    if rate is None:
+        return contest.ours(torch.device(device), clips, seed)
+    return contest.theirs(torch.device(device), clips, seed, rate)
 
 
-def error(predict: Callable[[Batch], Tensor], clips: FixedClips) -> float:
-    batch = collate([clips.get(i) for i in range(len(clips.locations))], CPU)
-    with torch.no_grad():
-        pred = predict(batch).nan_to_num().clamp(0, 1)
-    return (pred - batch.frames[:, -pred.shape[1] :]).square().mean().item()
+def train(contest: Contest, device: str, rate: float | None, clips: int, seed: int) -> Scores:
+    trained = learner(contest, device, rate, clips, seed)
+    for _ in range(clips // trained.batch):
+        trained.step()
+    protocol = contest.protocol
+    return Scores(*(contest.error(trained.predict, own, device) for own in (protocol.validation, protocol.scored)))
 
 
-@dataclass
-class Contest:
-    model: str
-    dataset: str
-    checkouts: Path
-    clips: int
-    seeds: int
-    split: str
-    keys: list[str]
+def pace(contest: Contest, device: str, rate: float | None, clips: int) -> Pace:
+    clock = time.process_time if device == "cpu" else time.perf_counter
 
-    def run(self) -> str:
-        torch.set_num_threads(1)
-        name, *keys = self.dataset.split(",")
-        plan = plan_one(name, None, "quick", DATA + keys)
-        self.spec, self.protocol = (
-            plan.plugin.spec,
-            plan.protocol(plan.dataset(), "val" if self.split == "val" else "test"),
-        )
-        self.task = self.protocol.task("frames")
-        trials = {rate: self.theirs(rate, 0) for rate in PEERS[self.model].rates}
-        rate = min(trials, key=lambda rate: trials[rate][0])
-        peer = averaged([trials[rate][1], *(self.theirs(rate, seed)[1] for seed in range(1, self.seeds))])
-        ladder: list[Result] = []
-        for share in SHARES:
-            ladder.append(averaged([self.ours(round(share * self.clips), seed) for seed in range(self.seeds)]))
-            if ladder[-1].mse <= peer.mse:
-                break
-        copied = error(lambda batch: batch.frames[:, [self.task.context - 1] * self.task.horizon], self.protocol.scored)
-        cells = self.model, Path(name).name, f"{rate:g}", f"{peer.mse / copied:.2f}", f"{peer.seconds:.1f}"
-        return f"| {' | '.join([*cells, *reached(peer, ladder)])} |"
+    def timed(trained: Learner, steps: int) -> float:
+        started = clock()
+        for _ in range(steps):
+            trained.step()
+        torch.get_device_module(device).synchronize()
+        return clock() - started
 
-    def entry(self, clips: int) -> Entry:
-        plugin = find(ModelSpec, self.model)
-        sampler = find(SamplerSpec, plugin.spec.sampler) if plugin.spec.recurrent else None
-        keys = SAME_NETWORK | PEERS[self.model].same_network | read_overrides(self.keys) | {"train.clips": clips}
-        # Without the dataset's spec, so that the keys that were tuned for model.change stay out.
-        return plan_entry(plugin, sampler, "frames", "quick", None, [Layer(keys, "benchmark")])
-
-    def ours(self, clips: int, seed: int) -> Result:
-        entry = self.entry(clips)
-        model = new_model(entry.model, entry.model_options, self.task, seed)
-        trainer, started = Trainer(model, entry, self.protocol.train, seed, CPU), time.process_time()
-        while trainer.done < entry.steps:
-            trainer.step()
-        seconds = time.process_time() - started
-        model.load_state_dict(trainer.average or model.state_dict())
-        predict = Predictor(model, CPU, seed)
-        mse = error(lambda batch: predict(batch, range(len(batch.frames)), self.task.horizon), self.protocol.scored)
-        return Result(seconds, mse)
-
-    def theirs(self, rate: float, seed: int) -> tuple[float, Result]:
-        """The validation MSE, and the result."""
-        peer, options = PEERS[self.model], self.entry(self.clips).model_options
-        steps = self.clips // peer.batch
-        torch.manual_seed(seed)
-        training = peer.start(Setting(self.checkouts, CPU, "float32"), self.task, options, rate, steps)
-        started = time.process_time()
-        for step in range(steps):
-            drawn = [self.protocol.train.draw(stream(seed, "clip", step * peer.batch + i)) for i in range(peer.batch)]
-            training.optimiser.zero_grad()
-            training.loss(collate(drawn, CPU).frames, step / steps).backward()
-            if training.clip_norm:
-                torch.nn.utils.clip_grad_norm_(training.optimiser.param_groups[0]["params"], training.clip_norm)
-            training.optimiser.step()
-            training.after_step()
-        seconds = time.process_time() - started
-
-        def predict(batch: Batch) -> Tensor:
-            return training.predict(batch.frames[:, : self.task.context])
-
-        validation = error(predict, self.protocol.validation) if seed == 0 else math.nan
-        return validation, Result(seconds, error(predict, self.protocol.scored))
+    timed(learner(contest, device, rate, clips, 0), 1)  # a process's first step also loads libraries
+    trained = learner(contest, device, rate, clips, 0)
+    return Pace(timed(trained, FIRST_STEPS), timed(trained, TIMED_STEPS) / TIMED_STEPS, trained.batch)
 
 
-def reached(peer: Result, ladder: list[Result]) -> tuple[str, str]:
-    """Our seconds and the ratio, or a bound on them where the peer's MSE lies outside the ladder's."""
-    last = ladder[-1]
-    if last.mse > peer.mse:
-        return f"> {last.seconds:.1f}", f"< {peer.seconds / last.seconds:.1f}x"
-    if len(ladder) == 1:
-        return f"< {last.seconds:.1f}", f"> {peer.seconds / last.seconds:.1f}x"
-    before = ladder[-2]
-    share = math.log(before.mse / peer.mse) / math.log(before.mse / last.mse)
-    seconds = before.seconds * (last.seconds / before.seconds) ** share
-    return f"{seconds:.1f}", f"{peer.seconds / seconds:.1f}x"
+def match(contest: Contest, pool: Executor, device: str, clips: int, seeds: int) -> Match:
+    def test_mses(rate: float | None, budget: int, some: range) -> list[float]:
+        return [scores.test for scores in pool.map(partial(train, contest, device, rate, budget), some)]
+
+    rates = PEERS[contest.model].rates
+    trials = dict(zip(rates, pool.map(partial(train, contest, device, clips=clips, seed=0), rates), strict=True))
+    rate = min(trials, key=lambda rate: trials[rate].validation)
+    target = mean([trials[rate].test, *test_mses(rate, clips, range(1, seeds))])
+    before = None
+    for share in SHARES:
+        budget = round(share * clips)
+        mse = mean(test_mses(None, budget, range(seeds)))
+        if mse <= target:
+            if before is None:
+                return Match(rate, target, budget, "<")
+            return Match(rate, target, budget / 2 ** (math.log(target / mse) / math.log(before / mse)))
+        before = mse
+    return Match(rate, target, clips, ">")
+
+
+def times(found: Match, clips: int, theirs: Pace, ours: Pace) -> list[str]:
+    peer, own = theirs.seconds(clips), ours.seconds(found.our_clips)
+    reverse = {"<": "> ", ">": "< ", "": ""}[found.bound]
+    return [f"{peer:.1f}", f"{found.bound} {own:.2f}".strip(), f"{reverse}{peer / own:.1f}x"]
+
+
+def main(contests: list[Contest], device: str, clips: int, seeds: int, jobs: int) -> None:
+    context = multiprocessing.get_context("spawn")  # CUDA does not survive a fork
+    with ProcessPoolExecutor(jobs, context) as pool, ThreadPoolExecutor(len(contests)) as threads:
+        matches = list(threads.map(partial(match, pool=pool, device=device, clips=clips, seeds=seeds), contests))
+        sides = [(one, rate) for one, found in zip(contests, matches, strict=True) for rate in (found.rate, None)]
+        paces = {}
+        for timed_on in dict.fromkeys([device, "cpu"]):
+            for one, rate in sides:
+                paces[timed_on, one, rate] = timing = pool.submit(pace, one, timed_on, rate, clips)
+                if timed_on != "cpu":
+                    timing.result()
+    columns = ["model", "data", "peer's rate", "its MSE over `copy_last`'s", "our clips"]
+    devices = list(dict.fromkeys([device, "cpu"]))
+    columns += [column for name in devices for column in (f"{name}: peer, s", "ours, s", "ratio")]
+    print(f"| {' | '.join(columns)} |\n{'|---' * len(columns)}|")
+    for one, found in zip(contests, matches, strict=True):
+        cells = [one.model, one.title, f"{found.rate:g}", f"{found.mse / one.error_of_copying():.2f}"]
+        cells.append(f"{found.bound} {found.our_clips:.0f}".strip())
+        for name in devices:
+            cells += times(found, clips, paces[name, one, found.rate].result(), paces[name, one, None].result())
+        print(f"| {' | '.join(cells)} |")
 
 
 if __name__ == "__main__":
@@ -152,16 +143,11 @@ if __name__ == "__main__":
     parser.add_argument("--seeds", type=int, default=3)
     parser.add_argument("--split", choices=["test", "val"], default="test", help="val for tuning our recipe")
     parser.add_argument("--set", action="append", default=[], help="a key of our recipe")
+    parser.add_argument("--device", default="cpu", help="where to train; the CPU is timed in any case")
     parser.add_argument("--jobs", type=int, default=multiprocessing.cpu_count())
     given = parser.parse_args()
-    contests = [
-        Contest(model, dataset, given.checkouts.resolve(), given.clips, given.seeds, given.split, given.set)
-        for model in given.model or PEERS
-        for dataset in given.dataset
+    chosen = [
+        Contest(model, dataset, given.checkouts.resolve(), given.split, tuple(given.set))
+        for model, dataset in product(given.model or PEERS, given.dataset)
     ]
-    print(
-        "| model | data | peer's rate | its MSE over `copy_last`'s | peer, s | ours, s | ratio |\n" + "|---" * 7 + "|"
-    )
-    with ProcessPoolExecutor(given.jobs, max_tasks_per_child=1) as pool:  # the peers' modules share names
-        for row in pool.map(Contest.run, contests):
-            print(row, flush=True)
+    main(chosen, given.device, given.clips, given.seeds, given.jobs)

@@ -52,6 +52,7 @@ def _recurrent(name: str, theirs: str, sampler_name: str) -> Peer:
     def start(setting: Setting, task: Task, options: Any, rate: float, steps: int) -> Training:
         given = openstl.configuration(task, filter_size=options.kernel, reverse_scheduled_sampling=1)
         model = getattr(openstl.models(setting), theirs)(options.layers, [options.width] * options.layers, given)
+        model.to(setting.device)
         patches = setting.peer("OpenSTL", "openstl.utils")
         entry: Any = paper_entry(name, sampler_name)  # their schedule, as shares of the training
         sampler = entry.sampler.load()(entry.sampler_options)
@@ -59,7 +60,7 @@ def _recurrent(name: str, theirs: str, sampler_name: str) -> Peer:
         def run(clips: Tensor, context: float, future: float) -> tuple[Tensor, Tensor]:
             chances = torch.tensor([context] * (task.context - 1) + [future] * (task.horizon - 1))
             true = (torch.rand(len(clips), len(chances)) < chances).float()[..., None, None, None]
-            return model(patches.reshape_patch(clips.movedim(2, 4), options.patch), true)
+            return model(patches.reshape_patch(clips.movedim(2, 4), options.patch), true.to(clips.device))
 
         def predict(context: Tensor) -> Tensor:
             frames = run(F.pad(context, (0, 0, 0, 0, 0, 0, 0, task.horizon)), 1.0, 0.0)[0]
@@ -70,14 +71,16 @@ def _recurrent(name: str, theirs: str, sampler_name: str) -> Peer:
 
         return _one_cycle(model, rate, steps, loss, predict)
 
-    return Peer(start, 16, (3e-3, 1e-2, 3e-2))
+    return Peer(start, 16, (1e-3, 3e-3, 1e-2, 3e-2))
 
 
 def _one_shot(translator: str) -> Peer:
     def start(setting: Setting, task: Task, o: Any, rate: float, steps: int) -> Training:
         sizes = o.spatial_width, o.temporal_width, o.spatial_layers, o.temporal_layers
-        model = openstl.models(setting).SimVP_Model(
-            openstl.configuration(task).in_shape, *sizes, translator, o.mlp_ratio
+        model = (
+            openstl.models(setting)
+            .SimVP_Model(openstl.configuration(task).in_shape, *sizes, translator, o.mlp_ratio)
+            .to(setting.device)
         )
 
         def loss(clips: Tensor, progress: float) -> Tensor:
@@ -90,13 +93,13 @@ def _one_shot(translator: str) -> Peer:
 
         return _one_cycle(model, rate, steps, loss, lambda context: model(context.contiguous()))
 
-    return Peer(start, 16, (3e-3, 1e-2, 3e-2))
+    return Peer(start, 16, (3e-3, 1e-2, 3e-2, 1e-1))
 
 
 def _swinlstm(setting: Setting, task: Task, o: Any, rate: float, steps: int) -> Training:
     down, up = list(o.depths[:2]), list(o.depths[2:])
     sizes = task.height, o.patch, task.channels, o.width, down, up, list(o.heads[:2]), o.window
-    model = setting.peer("SwinLSTM", "SwinLSTM_D").SwinLSTM(*sizes)
+    model = setting.peer("SwinLSTM", "SwinLSTM_D").SwinLSTM(*sizes).to(setting.device)
     roll_out = setting.peer("SwinLSTM", "functions").model_forward_multi_layer
 
     def frames(context: Tensor, training: bool) -> Tensor:
@@ -125,16 +128,17 @@ def _arfree(setting: Setting, task: Task, o: Any, rate: float, steps: int) -> Tr
     given.model.motion_encoder.model_params.update(in_channels=task.channels, model_channels=o.motion_width)
     given.model.motion_predictor.model_params.update(attn_dim_head=o.head_width, depth=o.motion_depth)
     given.model.diffusion.diffusion_params.channels = task.channels
-    model = setting.peer("ARFree", "model.video_prediction").ARFree_prediction(given)
+    model = setting.peer("ARFree", "model.video_prediction").ARFree_prediction(given).to(setting.device)
     average: Any = EMA(model, beta=0.995, update_every=10)
     draw_noise = setting.peer("ARFree", "model.util").noise_sampling
 
     def indices(starts: Tensor, frames: int) -> Tensor:
-        return torch.cat([torch.arange(known).expand(len(starts), -1), known + starts + torch.arange(frames)], 1)
+        both = torch.arange(known).expand(len(starts), -1), known + starts + torch.arange(frames)
+        return torch.cat(both, 1).to(setting.device)
 
     def loss(clips: Tensor, progress: float) -> Tensor:
         chosen = indices(torch.randint(task.horizon - 2 * size + 2, (len(clips), 1)), 2 * size - 1)
-        video = 2 * clips[torch.arange(len(clips))[:, None], chosen].transpose(1, 2) - 1
+        video = 2 * clips[torch.arange(len(clips), device=clips.device)[:, None], chosen].transpose(1, 2) - 1
         return model(video, chosen, chosen[:, 0])["total_loss"]
 
     def predict(context: Tensor) -> Tensor:
@@ -155,6 +159,6 @@ PEERS = {
     "tau": _one_shot("tau"),
     "convlstm": _recurrent("convlstm", "ConvLSTM_Model", "ss"),
     "predrnn_v2": _recurrent("predrnn_v2", "PredRNNv2_Model", "ss_rss"),
-    "swinlstm_d": Peer(_swinlstm, 16, (1e-3, 3e-3, 1e-2), {"model.patch": 2}),  # their head fits no other patch
-    "arfree": Peer(_arfree, 8, (1e-3, 3e-3, 1e-2)),
+    "swinlstm_d": Peer(_swinlstm, 16, (3e-4, 1e-3, 3e-3, 1e-2), {"model.patch": 2}),  # their head fits no other patch
+    "arfree": Peer(_arfree, 8, (3e-4, 1e-3, 3e-3, 1e-2)),
 }
