@@ -3,7 +3,7 @@
 import pytest
 import torch
 
-from vpbench.api import FrameChange, ModelSpec, SamplerSpec, Task, Update
+from vpbench.api import Channel, FieldInfo, FrameChange, ModelSpec, SamplerSpec, Task, Update
 from vpbench.plan.entries import plan_entry
 from vpbench.plan.overrides import Layer
 from vpbench.registry.installed import find
@@ -54,6 +54,14 @@ def test_frames_that_are_fed_back_stay_bounded():
     assert frame.abs().max() <= 2
 
 
+def test_a_field_that_is_fed_back_grows_by_a_bounded_step():
+    frame, previous, _ = changed(0, 0)
+    sharpen = torch.zeros(1, 7, 9, 14).index_fill(1, torch.tensor(BLURRING), -20)
+    for _ in range(50):
+        frame, previous = FrameChange(3, bounded=False).apply(frame, previous, sharpen), frame
+    assert frame.abs().max() <= 1 + 50
+
+
 def build(name, task, **options):
     plugin = find(ModelSpec, name)
     sampler = find(SamplerSpec, "none") if plugin.spec.recurrent else None
@@ -68,6 +76,15 @@ def test_an_untrained_model_copies_the_last_frame(name, mixed):
     _, model = build(name, Task(3, 13, 22, 2, 3))
     context = torch.rand(2, 2, 3, 13, 22)
     with torch.no_grad(), torch.autocast("cpu", enabled=mixed):
+        predicted = model.eval().predict(context, 3, None, None)
+    torch.testing.assert_close(predicted, context[:, -1:].expand_as(predicted), atol=1e-4, rtol=0)
+
+
+@pytest.mark.parametrize("name", [name for name in MODELS if name != "mcvd"])  # whose sampler clips its estimates
+def test_an_untrained_model_copies_a_field_that_has_left_the_training_range(name):
+    _, model = build(name, Task(1, 13, 22, 2, 3, field=FieldInfo((Channel("t2m", "K", 270, 290),))))
+    context = 4 * torch.rand(2, 2, 1, 13, 22) - 1
+    with torch.no_grad():
         predicted = model.eval().predict(context, 3, None, None)
     torch.testing.assert_close(predicted, context[:, -1:].expand_as(predicted), atol=1e-4, rtol=0)
 

@@ -53,7 +53,7 @@ class ARFree(Model):
         super().__init__(task, options)
         self.tuple_frames = min(options.tuple_frames, task.horizon)
         classes = max(task.classes, 1)  # without labels, one class: a learned constant
-        self.change = FrameChange(task.channels) if options.change else None
+        self.change = FrameChange.for_task(task) if options.change else None
         inputs, outputs = (self.change.inputs, self.change.outputs) if self.change else (task.channels, task.channels)
         self.denoiser = Denoiser(inputs, outputs, classes, options)
         if options.motion:

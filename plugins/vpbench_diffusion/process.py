@@ -29,7 +29,7 @@ class Diffusion(Model):
         self.unit = unit
         self.sigma_table = (options.noise_scale * np.sqrt((1 - kept) / kept)).clip(max=PURE_NOISE).tolist()
         self.register_buffer("sigmas", torch.tensor(self.sigma_table), persistent=False)
-        change = self.change = FrameChange(task.channels) if options.change else None
+        change = self.change = FrameChange.for_task(task) if options.change else None
         self.inputs, self.outputs = (change.inputs, change.outputs) if change else (task.channels, task.channels)
 
     def padded(self, video: Tensor) -> Tensor:

@@ -73,7 +73,7 @@ class PredFormer(Model):
     def __init__(self, task: Task, options: PredFormerOptions) -> None:
         super().__init__(task, options)
         p, width = options.patch, options.width
-        self.change = FrameChange(task.channels) if options.change else None
+        self.change = FrameChange.for_task(task) if options.change else None
         inputs, outputs = (self.change.inputs, self.change.outputs) if self.change else (task.channels, task.channels)
         self.rows, self.cols = -(-task.height // p), -(-task.width // p)
         self.embed = nn.Linear(p * p * inputs, width)

@@ -65,7 +65,7 @@ class SwinLSTM(RecurrentModel):
             if isinstance(module, Block):
                 module.look_nearby(options.locality)
         self.resamplers = nn.ModuleList(resamplers)
-        self.change = FrameChange(task.channels) if options.change else None
+        self.change = FrameChange.for_task(task) if options.change else None
         inputs, outputs = (self.change.inputs, self.change.outputs) if self.change else (task.channels, task.channels)
         self.embed = nn.Conv2d(inputs, width, p, stride=p)
         self.embed_norm = nn.LayerNorm(width)

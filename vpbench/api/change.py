@@ -11,6 +11,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from vpbench.api.fields import is_clamped
+from vpbench.api.task import Task
+
 DIFFERENCE_GAIN = 8.0  # brings a usual difference between two frames near the size of a frame's own values
 ADDED_GAIN = 0.4
 BLUR = 5  # pixels
@@ -25,6 +28,12 @@ class FrameChange:
 
     channels: int
     """Those of a frame."""
+    bounded: bool = True
+    """Whether values lie in [0, 1]. A field's may not: a test day can be warmer than every training day."""
+
+    @classmethod
+    def for_task(cls, task: Task) -> "FrameChange":
+        return cls(task.channels, is_clamped(task.field))
 
     @property
     def inputs(self) -> int:
@@ -57,10 +66,11 @@ class FrameChange:
         if output.ndim == 4:
             return self.apply(frame, previous, output[:, None]).squeeze(1)
         # A model that is fed its own frames could otherwise sharpen them without bound.
-        frame, previous = frame.float().clamp(0, 1), previous.float().clamp(0, 1)
+        within, previous = frame.float().clamp(0, 1), previous.float().clamp(0, 1)
+        frame = within if self.bounded else frame.float()
         flow, weights, added = output.float().split([2, 2, self.channels], 2)
         momentum, blurring = weights.tanh().chunk(2, 2)
-        last_change, towards_blur = (frame - previous)[:, None], (_blurred(frame) - frame)[:, None]
+        last_change, towards_blur = (within - previous)[:, None], (_blurred(within) - within)[:, None]
         return _warped(frame, flow) + momentum * last_change + blurring * towards_blur + ADDED_GAIN * added
 
 

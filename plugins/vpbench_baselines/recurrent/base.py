@@ -46,7 +46,7 @@ class ConvRNN(RecurrentModel):
     def __init__(self, task: Task, options: Any) -> None:
         super().__init__(task, options)
         self.grid = -(-task.height // options.patch), -(-task.width // options.patch)
-        self.change = FrameChange(task.channels) if options.change else None
+        self.change = FrameChange.for_task(task) if options.change else None
         self.standardised = Standardised(task) if options.standardise else None
         self.inputs = self.change.inputs if self.change else task.channels
         self.outputs = self.change.outputs if self.change else task.channels

@@ -63,7 +63,7 @@ class Framework(Model):
         super().__init__(task, options)
         s, layers = options.spatial_width, range(options.spatial_layers)
         self.one_pass = replace(task, horizon=task.context) if options.recursive else task
-        self.change = FrameChange(task.channels) if options.change else None
+        self.change = FrameChange.for_task(task) if options.change else None
         self.standardised = Standardised(task) if options.standardise else None
         inputs, outputs = (self.change.inputs, self.change.outputs) if self.change else (task.channels, task.channels)
         self.encoder: Any = nn.Sequential(*(_spatial(s if i else inputs, s, down=i % 2 == 1) for i in layers))
