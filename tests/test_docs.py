@@ -46,6 +46,9 @@ def test_what_a_page_says_to_run_runs(page, cli, monkeypatch):
     for language, code in blocks(page):
         if language == "python" and code not in EXAMPLE:
             exec(code, {"__name__": "__main__"})
+        if language == "toml" and "[distortions]" in code:
+            Path("distorted.toml").write_text(code)
+            assert cli("run", "distorted.toml").status == 0
         if language == "toml" and "[[entries]]" in code:
             Path("study.toml").write_text(code)
             assert cli("run", "study.toml", "--seeds", 1).status == 0
@@ -103,7 +106,7 @@ def test_links_lead_somewhere(page):
 def test_a_published_leaderboard_is_what_its_records_give(study, cli):
     assert cli("leaderboard", study.parent, "--check").status == 0
     page = Path(shutil.copytree(study.parent, "edited"), "README.md")
-    page.write_text(page.read_text("utf-8").replace("| **0.0", "| **0.1", 1), "utf-8")
+    page.write_text(re.sub(r"(\| \**0\.)0", r"\g<1>1", page.read_text("utf-8")), "utf-8")
     assert cli("leaderboard", "edited", "--check").status == 1
 
 

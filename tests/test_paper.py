@@ -116,6 +116,26 @@ def test_a_trivial_baseline_that_wins_is_pointed_out_even_if_it_is_not_shown():
     assert r"No model here beats the trivial baseline copy\_last on MSE" in printed(latex(row="poor"))
 
 
+@pytest.mark.parametrize("format", ["markdown", "text", "json", "latex"])
+def test_models_that_a_trivial_baseline_beats_are_named_on_every_metric(format):
+    rows = [
+        ("copy_last", 0.1, 507),
+        ("good", 0.05, 400),
+        ("sharp", 0.2, 300),
+        ("blurry", 0.04, 881),
+        ("dim", 0.06, 507),
+    ]
+    for name, mse, fvd in rows:
+        (folder,) = write_row(name, mse, seeds=[0], spread=0, origin="trivial" if name == "copy_last" else "trained")
+        record = folder.read()
+        scores = record.evaluations[0].scores
+        own = {"name": "fvd", "definition": "f" * 16, "released_definition": "f" * 16, "value": fvd}
+        scores.append(scores[0].model_copy(update=own))
+        folder.write(record)
+    said = vpbench.leaderboard("runs").render(format).replace("\\_", "_").lower()
+    assert "no better than the trivial baseline copy_last: sharp on mse; blurry and dim on fvd." in said
+
+
 def test_a_trivial_win_is_noticed_on_any_metric_in_its_own_direction():
     for table in vpbench.leaderboard(ROOT / "tests/stored/v2/finished").to_dict()["tables"]:
         said = " ".join(note for note in table["notes"] if note.startswith("§"))

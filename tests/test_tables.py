@@ -93,7 +93,7 @@ def test_warnings_and_notes():
     write_row("noisy", 0.2, seeds=[0, 1], stochastic=True, environment={"precision": "float32"})
     write_row("noisy", 0.2, seeds=[2], stochastic=True, environment={"precision": "bfloat16"})
     text = str(vpbench.leaderboard("runs"))
-    for said in ("noisy is no better than copy_last", "different precisions", "twice the MSE", "a first look"):
+    for said in ("beats the trivial baseline copy_last", "different precisions", "twice the MSE", "a first look"):
         assert said in text
 
 

@@ -1,5 +1,6 @@
 """The last step of `run` and `evaluate`: reading the results, and writing the tables beside the runs."""
 
+from collections.abc import Collection
 from functools import cache
 from pathlib import Path
 
@@ -25,15 +26,18 @@ def output_folder(out: str | Path) -> Path:
     return folder
 
 
-def conclude(plan: Plan, failures: list[str], tell: Tell) -> Leaderboard:
-    """The tables of the plan's protocols. `leaderboard.md` gets all, just as `vpbench leaderboard` gives them."""
+def conclude(plan: Plan, failures: list[str], tell: Tell, distorted: Collection[str] = ()) -> Leaderboard:
+    """The tables of the plan's protocols, and those of the `distorted` truth on these.
+
+    `leaderboard.md` gets all, just as `vpbench leaderboard` gives them.
+    """
     page, ours = plan.out / "leaderboard.md", None
     try:
         with FileLock(plan.out / ".leaderboard.lock"):
             whole = shown = board.build([plan.out])
             if not whole.ranked_as(plan.claims):
                 shown = board.build([plan.out], own=plan.claims)
-            ours = Leaderboard(shown.only({claims.protocol for claims in plan.claims}))
+            ours = Leaderboard(shown.only({claims.protocol for claims in plan.claims}, distorted))
             if rank() == 0:
                 ours.write_figures(plan.out, None)
                 files.write(page, Leaderboard(whole).file_text(page, "markdown"))

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from vpbench import console, files
 from vpbench.errors import StaleFileError, UserError, choose
+from vpbench.records.distortions import distortion_files
 from vpbench.records.publish import RECORDS
 from vpbench.records.publish import publish as copy_records
 from vpbench.records.store import walk
@@ -142,7 +143,7 @@ def report(
         return target
     named: dict[str, site.Study] = {}
     for study in studies:
-        if len(studies) > 1 and study.exists() and not any(walk(study)):
+        if len(studies) > 1 and study.exists() and not any(walk(study)) and not any(distortion_files(study)):
             console.say(f"Left out: {study}, which has no records.")
         elif (name := files.slug(study.resolve().name).lower()) in (*named, Path(site.INDEX).stem):
             raise UserError(f"The site has a page named '{name}' already. Rename the folder {study}.")

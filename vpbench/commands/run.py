@@ -4,11 +4,13 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from vpbench.commands import distortions
 from vpbench.commands.conclusion import conclude, output_folder, teller
 from vpbench.errors import UserError
 from vpbench.launch.carry_out import Launch, carry_out
 from vpbench.plan import grid
 from vpbench.plan.datasets import check_root_used
+from vpbench.plan.distortions import plan_distortions
 from vpbench.plan.loggers import plan_loggers
 from vpbench.plan.overrides import Keys, read_overrides
 from vpbench.plan.planner import Planner
@@ -68,6 +70,12 @@ def run(
     if searches and not wanted.tune and tune != 0:
         raise UserError("A space, or a metric to tune on, needs a search: add --tune 8, or tune = 8 in the study.")
     file = str(study) if study else None
+    if wanted.distortions:
+        plans = plan_distortions(wanted, overrides, str(study), tell)
+        check_root_used(Path(data_root) if data_root else None, [plan.source for plan in plans])
+        if dry_run:
+            return distortions.preview(plans)
+        return distortions.run_distortions(plans, wanted.description, folder, launch, tell, again=retrain)
     blocks = grid.expand(wanted, overrides, file, tell)
     check_root_used(Path(data_root) if data_root else None, [block.data for block in blocks])
     planner = Planner(folder, Reuse(retrain, reuse_stale), tell)

@@ -1,10 +1,11 @@
 """The few predictions that a run keeps to be looked at."""
 
+from dataclasses import dataclass, field, replace
+
 import numpy as np
 import torch
 from torch import Tensor
 
-from vpbench.api import FieldInfo
 from vpbench.records.store import FIRST_SAMPLES
 
 LIVELIEST = 3
@@ -12,43 +13,47 @@ LONGEST_SIDE = 160
 FIELD_CHANNELS = 3
 
 
+@dataclass(frozen=True)
 class Gallery:
     """Keeps the first clips, those in which the truth changes most (the same for every row), and the row's worst."""
 
-    def __init__(self, field: FieldInfo | None = None) -> None:
-        self.shown = _field_for_display if field and field.physical else _for_display
-        self.change: dict[int, float] = {}
-        self.error: dict[int, float] = {}
-        self.videos: dict[int, list[np.ndarray]] = {}
-        self.steered: dict[str, np.ndarray] = {}
+    physical: bool = False
+    change: dict[int, float] = field(default_factory=dict)
+    error: dict[int, float] = field(default_factory=dict)
+    videos: dict[int, list[np.ndarray]] = field(default_factory=dict)
+    steered: dict[str, np.ndarray] = field(default_factory=dict)
 
-    def add(self, clips: range, context: Tensor, truth: Tensor, pred: Tensor) -> None:
-        for scores, guess in ((self.change, context[:, -1:]), (self.error, pred)):
-            scores |= zip(clips, (guess - truth).nan_to_num_().square().flatten(1).mean(1).tolist(), strict=True)
-        for clip in set(self._wanted()) & set(clips):
-            self.videos[clip] = [self.shown(video[clip - clips.start]) for video in (context, truth, pred)]
-        self._prune()
+    def with_clips(self, clips: range, context: Tensor, truth: Tensor, pred: Tensor) -> "Gallery":
+        def distances(guess: Tensor) -> dict[int, float]:
+            return dict(zip(clips, (guess - truth).nan_to_num_().square().flatten(1).mean(1).tolist(), strict=True))
 
-    def add_steered(self, preds: Tensor) -> None:
+        scored = replace(self, change=self.change | distances(context[:, -1:]), error=self.error | distances(pred))
+        new = set(scored._wanted()) & set(clips)
+        videos = {clip: [self._shown(video[clip - clips.start]) for video in (context, truth, pred)] for clip in new}
+        return scored.merged(Gallery(videos=videos))
+
+    def with_steered(self, preds: Tensor) -> "Gallery":
         """The first clip's futures under other clips' actions."""
-        self.steered = {"steered": np.stack([self.shown(pred) for pred in preds])}
+        return replace(self, steered={"steered": np.stack([self._shown(pred) for pred in preds])})
 
-    def merge(self, other: "Gallery") -> None:
-        self.change |= other.change
-        self.error |= other.error
-        self.videos |= other.videos
-        self.steered |= other.steered
-        self._prune()
+    def merged(self, other: "Gallery") -> "Gallery":
+        change, error, videos = self.change | other.change, self.error | other.error, self.videos | other.videos
+        wanted = Gallery(change=change, error=error)._wanted()
+        return Gallery(
+            self.physical,
+            change={clip: change[clip] for clip in wanted},
+            error={clip: error[clip] for clip in wanted},
+            videos={clip: videos[clip] for clip in wanted},
+            steered=self.steered | other.steered,
+        )
+
+    def _shown(self, video: Tensor) -> np.ndarray:
+        return _field_for_display(video) if self.physical else _for_display(video)
 
     def _wanted(self) -> list[int]:
         first = [clip for clip in sorted(self.change) if clip < FIRST_SAMPLES]
         liveliest = sorted(self.change.keys() - first, key=lambda clip: (-round(self.change[clip], 6), clip))
         return [*first, *liveliest[:LIVELIEST], max(self.error, key=self.error.__getitem__)] if self.error else []
-
-    def _prune(self) -> None:
-        wanted = self._wanted()
-        self.change, self.error = ({clip: scores[clip] for clip in wanted} for scores in (self.change, self.error))
-        self.videos = {clip: self.videos[clip] for clip in wanted}
 
     def arrays(self) -> dict[str, np.ndarray]:
         """Videos are (clips, T, H, W, C); the last clip is the worst."""

@@ -3,7 +3,6 @@
 import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from copy import deepcopy
 from dataclasses import dataclass, replace
 from pathlib import Path
 from threading import Event
@@ -49,6 +48,14 @@ def default_batch_size(data: EvaluationSet, device: torch.device, samples: int =
     return min(max(room // values, 1), MOST_CLIPS.get(device.type, 16))
 
 
+def runner_for(metrics: Sequence[MetricPlan], data: EvaluationSet, device: torch.device) -> MetricRunner:
+    for metric in metrics:
+        if metric.plugin.spec.needs_training and data.history is None:
+            raise UserError(f"{metric.name} needs the data that the run was trained on, which has moved or changed.")
+    training = training_frames(data.history, device) if data.history else None
+    return MetricRunner(metrics, device, data.task(), training)
+
+
 def evaluate(
     predict: Predict,
     data: EvaluationSet,
@@ -59,13 +66,8 @@ def evaluate(
     callbacks: Callbacks,
     bookmark: Bookmark | None = None,
 ) -> Measurements:
-    info = data.info
-    for metric in metrics:
-        if metric.plugin.spec.needs_training and data.history is None:
-            raise UserError(f"{metric.name} needs the data that the run was trained on, which has moved or changed.")
-    training = training_frames(data.history, device) if data.history else None
-    runner = MetricRunner(metrics, device, data.task(), training)
-    kept = {key: files.cache_root() / "features" / f"{info.id}-{key}.npz" for key in runner.features}
+    runner = runner_for(metrics, data, device)
+    kept = {key: files.cache_root() / "features" / f"{data.info.id}-{key}.npz" for key in runner.features}
     runner.true_features = process_group.on_rank_zero(lambda: _kept_features(kept))
     new = kept.keys() - runner.true_features.keys()
 
@@ -75,7 +77,7 @@ def evaluate(
         for key, arrays in more_parts.items():
             parts[key] += arrays
         labels += more_labels
-        gallery.merge(more_pictures)
+        gallery = gallery.merged(more_pictures)
     runner.parts = parts
     results = runner.results(samples)
     for name in new:
@@ -92,7 +94,7 @@ class _Share:
     ) -> None:
         self.predict, self.data, self.runner, self.samples, self.device = predict, data, runner, samples, device
         self.swaps = {plan.plugin.spec.swaps for plan, _ in runner.metrics if plan.plugin.spec.swaps}
-        self.gallery = Gallery(data.info.field)
+        self.gallery = Gallery(physical=bool(data.info.field and data.info.field.physical))
         self.labels: list[int] = []
 
     def score(self, size: int, callbacks: Callbacks, bookmark: Bookmark | None) -> tuple[Parts, list[int], Gallery]:
@@ -129,13 +131,13 @@ class _Share:
         return torch.stack([self.predict(batch, numbers, self.data.info.horizon, k) for k in range(self.samples)])
 
     def _gallery_with(self, numbers: range, batch: Batch, pred: Tensor) -> Gallery:
-        gallery, info = deepcopy(self.gallery), self.data.info
-        gallery.add(numbers, *batch.split(info.context), self.runner.clamp(pred))
+        info = self.data.info
+        gallery = self.gallery.with_clips(numbers, *batch.split(info.context), self.runner.clamp(pred))
         if numbers.start == 0 and ACTIONS in batch.conditions:
             first = collate([self.data.scored.get(0)], self.device)
             others = [with_anothers(ACTIONS, first, self.data, [0], shift) for shift in range(1, OTHER_ACTIONS + 1)]
             steered = torch.cat([self.predict(one, range(1), info.horizon, 0) for one in others])
-            gallery.add_steered(self.runner.clamp(steered))
+            gallery = gallery.with_steered(self.runner.clamp(steered))
         return gallery
 
     def _save(self, bookmark: Bookmark) -> None:

@@ -149,24 +149,26 @@ class MetricRunner:
     def clamp(self, videos: Tensor) -> Tensor:
         return videos.clamp(0, 1) if self.bounded else videos
 
-    def _distances(self) -> list[Result]:
+    def sets(self) -> Iterator[tuple[MetricPlan, SetMetric, np.ndarray, np.ndarray]]:
+        """For each set metric, the features of the predictions (K, N, D) and of the truth (N, D)."""
         for key in self.features.keys() - self.true_features.keys():
             self.true_features[key] = np.concatenate(self.parts[key, "truth"])
-        results = []
         for plan, metric in self.metrics:
             if isinstance(metric, SetMetric):
                 key = _features_key(plan, metric)
-                pred = np.concatenate(self.parts[key, "pred"]).astype(float)
-                truth = self.true_features[key].astype(float)
-                # One set for each sample, so that n is the same for every model.
-                value = float(np.mean([metric.distance(one, truth) for one in pred.swapaxes(0, 1)]))
-                if not np.isfinite(value):
-                    raise UserError(f"The metric {plan.name} gave a distance that is not finite.")
-                results.append(Result(plan.score().model_copy(update={"value": value})))
-        return results
+                pred = np.concatenate(self.parts[key, "pred"]).astype(float).swapaxes(0, 1)
+                yield plan, metric, pred, self.true_features[key].astype(float)
+
+    def _distances(self) -> Iterator[Result]:
+        for plan, metric, pred, truth in self.sets():
+            # One set for each sample, so that n is the same for every model.
+            value = float(np.mean([metric.distance(one, truth) for one in pred]))
+            if not np.isfinite(value):
+                raise UserError(f"The metric {plan.name} gave a distance that is not finite.")
+            yield Result(plan.score().model_copy(update={"value": value}))
 
     def results(self, samples: int) -> list[Result]:
-        results = self._distances()
+        results = list(self._distances())
         for plan, metric in self.metrics:
             if isinstance(metric, PooledMetric):
                 results += _columns(plan, metric, self.parts[plan.name, "sums"])

@@ -59,6 +59,7 @@ Searched = Annotated[dict[str, Any], AfterValidator(_validator(read_space))]
 OneOrMany = BeforeValidator(listed)
 Overrides = Annotated[dict[str, Any], BeforeValidator(lambda v: read_overrides(v) if isinstance(v, dict) else v)]
 Seeds = Annotated[int, Field(ge=1, le=MAX_RUNS, strict=True)]
+Strength = Annotated[float, Field(ge=1e-6, le=1e4, strict=True)]
 
 
 class Part(BaseModel):
@@ -97,6 +98,17 @@ class ContrastPart(Part):
     b: str
 
 
+class DistortionsPart(Part):
+    """The strengths of each way to distort the true future."""
+
+    frozen: Annotated[list[Annotated[int, Field(ge=1, strict=True)]], OneOrMany] = []
+    blurred: Annotated[list[Strength], OneOrMany] = []
+    shuffled: Annotated[list[Annotated[int, Field(ge=2, strict=True)]], OneOrMany] = []
+    reversed: Annotated[list[Annotated[int, Field(ge=2, strict=True)]], OneOrMany] = []
+    shifted: Annotated[list[Annotated[int, Field(ge=1, strict=True)]], OneOrMany] = []
+    noisy: Annotated[list[Strength], OneOrMany] = []
+
+
 class Study(Part):
     description: str = ""
     scale: Scale = "quick"
@@ -119,6 +131,8 @@ class Study(Part):
     protocols: list[ProtocolPart] = Field(default_factory=lambda: [ProtocolPart()], min_length=1)
     entries: list[EntryPart] = []
     contrasts: list[ContrastPart] = []
+    distortions: DistortionsPart | None = None
+    """In place of entries, for a study of the metrics themselves."""
 
 
 def validate(content: dict[str, Any], origin: str | None) -> Study:

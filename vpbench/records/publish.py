@@ -10,6 +10,7 @@ from vpbench.errors import UserError
 from vpbench.records import store
 from vpbench.records.archive import OLD_ARCHIVE, DamagedError, read_archive, write_archive
 from vpbench.records.condensing import condensed_files
+from vpbench.records.distortions import publish_distortions
 from vpbench.records.schema import Claims, EvaluationRecord, Record
 from vpbench.records.store import RECORD, RunFolder, folder_for, walk
 
@@ -29,6 +30,7 @@ def publish(sources: Sequence[Path], target: Path) -> None:
             _copy_run(run, record, home)
     for path in _claims(paths):
         files.write(home / "studies" / path.name, store.read_bytes(path))
+    publish_distortions(sources, home)
     _archive(home)
 
 
@@ -135,7 +137,8 @@ def _archive(home: Path) -> None:
             copies.append(run.path)
     claims = list(_claims(loose))
     members |= {f"studies/{path.name}": path.read_bytes() for path in claims}
-    write_archive(home, members)
+    if members:  # a study of distortions has no runs
+        write_archive(home, members)
     for folder in copies:
         shutil.rmtree(folder)
     for path in claims:

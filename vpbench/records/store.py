@@ -17,19 +17,19 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, BinaryIO, TypeVar
 
 import numpy as np
-from pydantic import ValidationError
+from pydantic import BaseModel, ValidationError
 
 from vpbench import files
 from vpbench.conditioning import conditions_of
 from vpbench.errors import UserError
 from vpbench.records.archive import ARCHIVES, DamagedError, read_archive
 from vpbench.records.migrations import migrate_claims, migrate_record
-from vpbench.records.schema import SCHEMA_VERSION, Claims, EvaluationRecord, MetricRecord, Record
+from vpbench.records.schema import SCHEMA_VERSION, EvaluationRecord, MetricRecord, Record
 
 if TYPE_CHECKING:
     from filelock import BaseFileLock
 
-T = TypeVar("T", Record, Claims)
+T = TypeVar("T", bound=BaseModel)
 RECORD = "record.json"
 FIRST_SAMPLES = 3
 """The kept samples begin with this many of the first clips."""

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from vpbench.files import slug
 from vpbench.registry.installed import Listed, installed
+from vpbench.tables.distortions import DistortionTable
 from vpbench.tables.latex import escaped
 from vpbench.tables.markup import printable
 from vpbench.tables.rows import Table
@@ -21,13 +22,16 @@ OURS = """@misc{vpbench,
 }"""
 
 
-def bibtex(tables: Sequence[Table]) -> str:
+def bibtex(tables: Sequence[Table], distortions: Sequence[DistortionTable] = ()) -> str:
     """Each entry once, below a comment that says what it is for."""
     plugins = {(item.kind, item.name): item for item in installed() if item.plugin}
     entries: dict[str, str] = {}
     cited_for: dict[str, list[str]] = {}
     unknown = []
-    for kind, name in dict.fromkeys(pair for table in tables for pair in _shown_in(table)):
+    shown = [pair for table in tables for pair in _shown_in(table)]
+    for one in distortions:
+        shown += [("dataset", one.protocol.dataset), *(("metric", metric.name) for metric in one.columns.values())]
+    for kind, name in dict.fromkeys(shown):
         if (kind, name) not in plugins:
             unknown.append(f"{kind} {name}")
             continue

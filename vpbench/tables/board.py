@@ -7,9 +7,11 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from vpbench.errors import UserError, choose
+from vpbench.records.distortions import read_distortions
 from vpbench.records.schema import Claims
 from vpbench.tables.collecting import collect
 from vpbench.tables.comparisons import contrasts_of
+from vpbench.tables.distortions import DistortionTable, table_of
 from vpbench.tables.names import label_rows, name_rows
 from vpbench.tables.rows import Row, Table
 from vpbench.tables.verdicts import Contrast
@@ -23,6 +25,7 @@ class Board:
     contrasts: list[Contrast] = field(default_factory=list)
     order: list[str] = field(default_factory=list)
     """The names of the rows that the user chose, in their order."""
+    distortions: list[DistortionTable] = field(default_factory=list)
 
     def ranked_as(self, declared: Sequence[Claims]) -> bool:
         """Whether the tables of these claims are ranked by the metrics that they name."""
@@ -31,9 +34,11 @@ class Board:
         ]
         return all(table.heading_of(claims) in (table.primary, None) for table, claims in pairs)
 
-    def only(self, protocols: Collection[str]) -> "Board":
+    def only(self, protocols: Collection[str], distorted: Collection[str] = ()) -> "Board":
         tables = [table for table in self.tables if table.protocol.id in protocols]
-        return replace(self, tables=tables, contrasts=[c for c in self.contrasts if c.table.protocol.id in protocols])
+        contrasts = [one for one in self.contrasts if one.table.protocol.id in protocols]
+        distortions = [table for table in self.distortions if table.protocol.id in distorted]
+        return replace(self, tables=tables, contrasts=contrasts, distortions=distortions)
 
 
 def build(
@@ -44,11 +49,13 @@ def build(
         if not root.is_dir():
             raise UserError(f"There is no folder {root}.")
     found = collect(roots)
-    if not (tables := found.tables):
+    distorted = read_distortions(roots, found.problems)
+    if not (tables := found.tables) and not distorted:
         raise UserError("\n".join([*found.problems, f"There are no records under {', '.join(map(str, roots))}."]))
     claims = {table.protocol.id: [c for c in found.claims if c.protocol == table.protocol.id] for table in tables}
     descriptions = {study.description for some in claims.values() for study in _current_studies(some)}
-    board = Board(tables, sorted(descriptions - {""}), found.problems)
+    descriptions |= {record.description for record in distorted}
+    board = Board(tables, sorted(descriptions - {""}), found.problems, distortions=list(map(table_of, distorted)))
     if primary:
         directed = [(heading, s.name) for table in tables for heading, s in table.columns.items() if s.better]
         choose("primary metric", primary, (name for names in directed for name in names))

@@ -7,6 +7,7 @@ from dataclasses import replace
 from vpbench.errors import UserError, choose
 from vpbench.records.schema import MetricRecord
 from vpbench.tables.board import Board, rows_named
+from vpbench.tables.distortions import DistortionTable
 from vpbench.tables.facts import FACTS
 from vpbench.tables.layout import EVERY, Layout
 from vpbench.tables.notation import Notation
@@ -17,11 +18,18 @@ ACRONYMS = "mse", "mae", "psnr", "ssim", "lpips", "fvd", "kvd", "rmse", "acc", "
 
 
 def chosen(board: Board, layout: Layout) -> Board:
+    rename = ({name: name.upper() for name in ACRONYMS} if layout.paper else {}) | dict(layout.rename)
+    distorted = (_distortion_view(table, layout, rename) for table in board.distortions)
+    distortions = [view for view in distorted if view.rows and view.columns and _is_wanted(view, layout)]
+    if board.distortions and (not board.tables or (layout.rows and distortions)):
+        _check_distortion_names(board.distortions, layout)
+        if not distortions:
+            raise UserError("No table has one of those rows together with one of those columns, in that split.")
+        return replace(board, tables=[], contrasts=[], distortions=distortions)
     if not board.tables:  # a command whose runs all failed before they had a record
         return board
     tables = _tables(board.tables, layout)
     _check_names(tables, layout)
-    rename = ({name: name.upper() for name in ACRONYMS} if layout.paper else {}) | dict(layout.rename)
     rows = {id(row): _renamed(row, layout.rename) for table in board.tables for row in table.rows}
     views = {id(table): view for table in tables if (view := _view(table, layout, rename, rows)).shown}
     if not views:
@@ -32,7 +40,44 @@ def chosen(board: Board, layout: Layout) -> Board:
         if id(one.table) in views and views[id(one.table)].shows(one.a)
     ]
     order = [rows[id(row)].name for name in layout.rows for table in tables for row in rows_named(table, name)]
-    return replace(board, tables=list(views.values()), contrasts=contrasts, order=list(dict.fromkeys(order)))
+    order = list(dict.fromkeys(order))
+    return replace(board, tables=list(views.values()), contrasts=contrasts, order=order, distortions=distortions)
+
+
+def _is_wanted(table: DistortionTable, layout: Layout) -> bool:
+    named = not layout.datasets or bool({table.protocol.dataset, table.protocol.id[:8]} & set(layout.datasets))
+    return named and not layout.conditionings and layout.split in (None, table.protocol.split)
+
+
+def _distortion_view(table: DistortionTable, layout: Layout, rename: Mapping[str, str]) -> DistortionTable:
+    """A kind of distortion stands for all its strengths."""
+    view = DistortionTable(table.protocol, rename.get(table.dataset, table.dataset), {}, {}, {})
+    for wanted in layout.rows or table.rows:
+        found = {name: row for name, row in table.rows.items() if wanted in (name, row.distortion.kind)}
+        view.rows |= {layout.rename.get(name, name): row for name, row in found.items()}
+    for wanted in layout.columns or table.columns:
+        for heading, score in table.columns.items():
+            if wanted in (heading, score.name):
+                view.columns[_heading(heading, score, rename)] = score
+                view.notations[_heading(heading, score, rename)] = _notation(heading, score, layout)
+    return view
+
+
+def _check_distortion_names(tables: list[DistortionTable], layout: Layout) -> None:
+    rows = [name for table in tables for own, row in table.rows.items() for name in (own, row.distortion.kind)]
+    scores = [name for table in tables for heading, score in table.columns.items() for name in (heading, score.name)]
+    datasets = [name for table in tables for name in (table.dataset, table.protocol.id[:8])]
+    for what, given, known in (
+        ("row", layout.rows, rows),
+        ("metric", {*layout.columns, *layout.digits, *layout.exponents} - {EVERY}, scores),
+        ("dataset", layout.datasets, datasets),
+        ("row, column or dataset", layout.rename, [*rows, *scores, *datasets]),
+    ):
+        for name in given:
+            choose(what, name, known)
+    for table in tables:
+        _check_distinct("rows", (layout.rename.get(name, name) for name in table.rows))
+        _check_distinct("columns", (_heading(name, score, layout.rename) for name, score in table.columns.items()))
 
 
 def _tables(tables: list[Table], layout: Layout) -> list[Table]:

@@ -1,7 +1,7 @@
 """Reading records into tables of rows."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -124,11 +124,10 @@ def _fill(table: Table, problems: list[str]) -> None:
 
     for score in sorted(scores.values(), key=position):
         if any(score.definition in row.cells for row in table.rows):
-            heading = _heading(score)
-            table.columns[f"{heading} @{score.definition[:6]}" if heading in table.columns else heading] = score
+            table.columns[heading_of(score, table.columns)] = score
 
 
-def _heading(score: MetricRecord) -> str:
+def heading_of(score: MetricRecord, taken: Container[str]) -> str:
     """As in `rmse t2m [K]` or `fss rain ≥ 4 (window=9)`."""
     words = [score.name]
     if score.part:
@@ -137,6 +136,8 @@ def _heading(score: MetricRecord) -> str:
         words.append("(" + ", ".join(f"{key}={value}" for key, value in sorted(score.options.items())) + ")")
     if score.unit:
         words.append(f"[{score.unit}]")
+    if " ".join(words) in taken:
+        words.append(f"@{score.definition[:6]}")
     return " ".join(words)
 
 

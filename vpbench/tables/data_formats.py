@@ -5,11 +5,12 @@ import io
 import json
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict
+from itertools import chain
 from typing import Any
 
 import numpy as np
 
-from vpbench.tables import budgets, notes, summary_formats
+from vpbench.tables import budgets, distortions, notes, summary_formats
 from vpbench.tables.board import Board
 from vpbench.tables.document import by_class, by_frame
 from vpbench.tables.markup import printable
@@ -30,6 +31,7 @@ def as_dict(board: Board) -> dict[str, Any]:
         "tables": [_table(table) for table in board.tables],
         "contrasts": [_contrast(contrast) for contrast in board.contrasts],
         "summaries": [summary_formats.as_dict(summary) for summary in summaries(board.tables)],
+        "distortions": [distortions.as_dict(table) for table in board.distortions],
         "spread": SPREAD,
         "problems": board.problems,
     }
@@ -138,10 +140,9 @@ def as_csv(board: Board, by: Sequence[str] = ()) -> str:
     buffer = io.StringIO()
     writer = csv.DictWriter(buffer, CSV_COLUMNS, lineterminator="\n")
     writer.writeheader()
-    for table in board.tables:
-        for row in table.shown:
-            for line in _csv_lines(table, row, {*by, *table.by}):
-                writer.writerow({key: _inert(v) if isinstance(v, str) else v for key, v in line.items()})
+    lines = [_csv_lines(table, row, {*by, *table.by}) for table in board.tables for row in table.shown]
+    for line in chain(*lines, *map(distortions.csv_lines, board.distortions)):
+        writer.writerow({key: _inert(v) if isinstance(v, str) else v for key, v in line.items()})
     return buffer.getvalue()
 
 
@@ -154,6 +155,7 @@ def seed_lines(board: Board) -> Iterator[dict[str, Any]]:
                 scores = {h: cell.per_seed[cell.seeds.index(seed)] for h, cell in cells.items() if seed in cell.seeds}
                 settings = run.record.settings | run.evaluation.settings
                 yield _about(table, row) | {"seed": seed, "status": run.status} | scores | settings
+    yield from chain(*map(distortions.frame_lines, board.distortions))
 
 
 def _about(table: Table, row: Row) -> dict[str, Any]:

@@ -8,7 +8,7 @@ from vpbench.conditioning import added_conditions, conditions_of
 from vpbench.errors import UserError
 from vpbench.stats.differences import resolved
 from vpbench.stats.intervals import Estimate, estimate
-from vpbench.tables import notes, summary_formats, terms
+from vpbench.tables import distortions, notes, summary_formats, terms
 from vpbench.tables.board import Board
 from vpbench.tables.grids import Grid, Section, Text, lines_of, name_of, numbers, p_value
 from vpbench.tables.layout import Layout
@@ -23,6 +23,8 @@ def sections(board: Board, layout: Layout) -> list[Section]:
     """`board` is what was `chosen` for this layout."""
     if "class" in layout.by and not any(table.protocol.classes for table in board.tables):
         raise UserError("--by class needs a dataset with labels.")
+    if layout.side_by_side and not board.tables:
+        raise UserError("--side-by-side is for the tables of models, and there are none here.")
     titles = notes.distinct_titles(board.tables) if layout.paper else list(map(notes.title, board.tables))
     found = []
     if layout.side_by_side:
@@ -40,6 +42,8 @@ def sections(board: Board, layout: Layout) -> list[Section]:
         found += _worth([contrast for contrast in own if contrast.kind == "conditioning"])
     if layout.shows("summary"):
         found += map(summary_formats.section, summaries(board.tables))
+    if not layout.side_by_side:
+        found += distortions.sections(board.distortions)
     for section in found:
         section.grids = [grid for grid in section.grids if layout.shows(grid.kind)]
     found = [section for section in found if section.grids]

@@ -59,7 +59,7 @@ class Leaderboard:
         if format == "bibtex":
             from vpbench.tables.bibliography import bibtex
 
-            return bibtex(self.shown.tables)
+            return bibtex(self.shown.tables, self.shown.distortions)
         if format == "latex":
             layout = replace(self.layout, paper=True)
             return latex(sections(chosen(self.board, layout), layout), layout)

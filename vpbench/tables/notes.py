@@ -4,10 +4,11 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 
 from vpbench.conditioning import FRAMES
-from vpbench.records.protocols import ClipFormat
+from vpbench.records.protocols import ClipFormat, ProtocolInfo
+from vpbench.records.schema import MetricRecord
 from vpbench.tables import terms
 from vpbench.tables.facts import FACTS
-from vpbench.tables.rows import Row, Table
+from vpbench.tables.rows import Table
 from vpbench.tables.verdicts import budgets_differ
 
 INTERVAL = "half the 95% Student-t interval"
@@ -46,8 +47,7 @@ def distinct_titles(tables: Sequence[Table]) -> list[str]:
     return titles
 
 
-def clips(table: Table) -> str:
-    p = table.protocol
+def clips(p: ProtocolInfo) -> str:
     trained = f" Trained on {p.trained_on.dataset}, {_lengths(p.trained_on)}." if p.trained_on else ""
     return (
         f"{p.width}×{p.height}, {p.channels} channel{'s' * (p.channels > 1)}, "
@@ -62,7 +62,7 @@ def cells(spread: str) -> str:
 def caption(table: Table, spread: str) -> str:
     ranked = f"; rows are ranked by {table.primary or 'name'}" if table.chosen_rows is None else ""
     return (
-        f"Protocol {table.protocol.id[:8]}: {clips(table)} "
+        f"Protocol {table.protocol.id[:8]}: {clips(table.protocol)} "
         f"Conditioning: {table.conditioning}. Scale: {', '.join(scales(table))}. "
         f"{cells(spread)}{ranked}."
     )
@@ -74,12 +74,9 @@ def remarks(table: Table, marked: bool) -> Iterator[str]:
     if marked:
         yield f"† Not resolved from the best row on {table.primary}."
     for heading in table.shown_scores:
-        if table.protocol.clips < (enough := table.columns[heading].reliable_clips):
-            yield (
-                f"‡ {heading} is unreliable on {table.protocol.clips} clips (fewer than "
-                f"{enough}): compare it within this table only."
-            )
-    yield from _trivial_wins(table)
+        yield from unreliable(heading, table.columns[heading], table.protocol)
+    yield from trivial_wins(table)
+    yield from _behind_trivial(table)
     for row in table.shown:
         if len(precisions := {str(run.record.environment.get("precision")) for run in row.done()}) > 1:
             yield f"The seeds of {row.name} were trained in different precisions: {', '.join(sorted(precisions))}."
@@ -93,13 +90,37 @@ def remarks(table: Table, marked: bool) -> Iterator[str]:
         yield f"Started from pretrained weights: {', '.join(pretrained)}."
 
 
-def _trivial_wins(table: Table) -> Iterator[str]:
+def unreliable(heading: str, score: MetricRecord, protocol: ProtocolInfo) -> list[str]:
+    if protocol.clips >= score.reliable_clips:
+        return []
+    return [
+        f"‡ {heading} is unreliable on {protocol.clips} clips (fewer than {score.reliable_clips}): "
+        "compare it within this table only."
+    ]
+
+
+def trivial_wins(table: Table) -> Iterator[str]:
     won = defaultdict(list)
     for heading in table.shown_scores:
         if winner := table.trivial_winner(heading):
             won[winner.name].append(heading)
     for name, headings in won.items():
         yield f"§ No model here beats the trivial baseline {name} on {listed(headings, 'or')}."
+
+
+def _behind_trivial(table: Table) -> Iterator[str]:
+    """For the columns in which some models beat the trivial baselines, and others do not."""
+    behind: dict[str, dict[str, list[str]]] = defaultdict(lambda: defaultdict(list))  # baseline, model, headings
+    for heading in table.shown_scores:
+        if (floor := table.best_trivial(heading)) and not table.trivial_winner(heading):
+            for row in table.no_better_than(floor, heading):
+                behind[floor.name][row.name].append(heading)
+    for baseline, models in behind.items():
+        alike = defaultdict(list)
+        for name, headings in models.items():
+            alike[listed(headings, "and")].append(name)
+        cases = "; ".join(f"{listed(names, 'and')} on {columns}" for columns, names in alike.items())
+        yield f"No better than the trivial baseline {baseline}: {cases}."
 
 
 def unseen(table: Table, columns: Sequence[str]) -> Iterator[str]:
@@ -128,16 +149,4 @@ def advice(table: Table) -> Iterator[str]:
         yield f"Configurations scored on these test clips: {each}."
     if hidden := [row.name for row in table.rows if not table.shows(row)]:
         yield f"Not shown: {', '.join(hidden)}."
-    floor = table.best_trivial()
-    for row in table.shown:
-        if floor and not row.trivial and _no_better(table, row, floor):
-            yield f"Warning: {row.name} is no better than {floor.name} on {table.primary}."
     yield from terms.advice(table)
-
-
-def _no_better(table: Table, row: Row, floor: Row) -> bool:
-    ours, theirs = table.cell(row, table.primary), table.cell(floor, table.primary)
-    if not (ours and theirs):
-        return False
-    lead = theirs.estimate.mean - ours.estimate.mean
-    return lead <= 0 if table.columns[table.primary].better == "lower" else lead >= 0

@@ -30,7 +30,7 @@ def ranking(table: Table, layout: Layout) -> Grid:
     if layout.paper:
         spreads = any("±" in cell.tail for line in grid.lines for cell in line)
         legend = f"{notes.cells(layout.spread)}; the best is in bold." if spreads else "The best is in bold."
-        grid.remarks[:0] = notes.clips(table), legend
+        grid.remarks[:0] = notes.clips(table.protocol), legend
         grid.advice.insert(0, f"Protocol {table.protocol.id[:8]}.")
     else:
         grid.caption = notes.caption(table, layout.spread)

@@ -210,20 +210,30 @@ class Table:
     def cell(self, row: Row, heading: str) -> Cell | None:
         return row.cells.get(self.columns[heading].definition) if heading in self.columns else None
 
-    def best_trivial(self) -> Row | None:
-        """Once the rows are ranked."""
-        return next((row for row in self.rows if row.trivial and self.cell(row, self.primary)), None)
+    def _losses(self, heading: str) -> dict[str, float]:
+        """Each row's mean by its key, signed so that lower is better. Empty if the column has no direction."""
+        if heading not in self.columns or (better := self.columns[heading].better) is None:
+            return {}
+        sign = 1 if better == "lower" else -1
+        return {row.key: sign * cell.estimate.mean for row in self.rows if (cell := self.cell(row, heading))}
+
+    def best_trivial(self, heading: str | None = None) -> Row | None:
+        """Shown or not; by default on the primary metric."""
+        losses = self._losses(heading or self.primary)
+        trivial = [row for row in self.rows if row.trivial and row.key in losses]
+        return min(trivial, key=lambda row: losses[row.key], default=None)
+
+    def no_better_than(self, other: Row, heading: str) -> list[Row]:
+        """Among the models that are shown."""
+        losses = self._losses(heading)
+        models = [row for row in self.shown if not row.trivial and row.key in losses]
+        return [row for row in models if losses[row.key] >= losses[other.key]]
 
     def trivial_winner(self, heading: str) -> Row | None:
-        """The best trivial baseline, shown or not, if there are other rows to be seen and none of them beats it."""
-        if (better := self.columns[heading].better) is None:
-            return None
-        rivals = [row for row in self.rows if row.trivial or self.shows(row)]
-        scored = [(row, cell.estimate.mean) for row in rivals if (cell := self.cell(row, heading))]
-        if all(row.trivial for row, _ in scored):
-            return None
-        best, _ = min(scored, key=lambda pair: (pair[1] if better == "lower" else -pair[1], not pair[0].trivial))
-        return best if best.trivial else None
+        """The best trivial baseline, if there are models to be seen and none of them beats it."""
+        models = [row for row in self.shown if not row.trivial and self.cell(row, heading)]
+        floor = self.best_trivial(heading)
+        return floor if floor and models and len(self.no_better_than(floor, heading)) == len(models) else None
 
     def heading_named(self, name: str) -> str | None:
         """The column with that heading, or else the first of that metric. It must have a better direction."""

@@ -34,7 +34,14 @@ def pages(studies: Mapping[str, Study]) -> dict[str, str]:
         made[f"{name}.html"] = report.page(study.board, title, findings, INDEX)
         tables = [table for table in study.board.tables if table.protocol.split == "test" and table.primary]
         lines = list(map(_headline, notes.distinct_titles(tables), tables))
-        listed.append({"address": f"{name}.html", "title": title, "lines": lines})
+        remarks = [
+            f"{line[0]}: {win.removeprefix('§ ')}"
+            for line, table in zip(lines, tables, strict=True)
+            for win in notes.trivial_wins(table)
+        ]
+        if study.board.distortions:
+            remarks.append("How the metrics score distorted true futures.")
+        listed.append({"address": f"{name}.html", "title": title, "lines": lines, "remarks": remarks})
     return made | {INDEX: report.render("index", title="vpbench leaderboards", studies=listed)}
 
 
