@@ -91,7 +91,7 @@ if __name__ == "__main__":
     parser.add_argument("checkouts", type=Path)
     parser.add_argument("--only", action="append", help="run the jobs that have this in their names")
     parser.add_argument("--device", default="cpu")
-    parser.add_argument("--precision", default="auto", help="ours, in training")
+    parser.add_argument("--precision", default="auto", help="ours, in training and in sampling")
     parser.add_argument("--compile", action="store_true", help="our training steps, as train.compile does")
     parser.add_argument("--seconds", type=float, default=6, help="repeat shorter work until it has taken this long")
     parser.add_argument("--jobs", type=int, default=1, help="how many may hold memory at once")

@@ -1,6 +1,7 @@
 import pytest
 import torch
 from torch import nn
+from torch.nn import functional as F
 
 from vpbench.api import onednn_linear
 from vpbench.runtime import fast_linear
@@ -38,3 +39,26 @@ def test_gradients_other_precisions_and_narrow_layers_are_left_to_torch(calls):
                 assert model[0](x).dtype == torch.bfloat16
             model[0].double()(x.double())
     assert calls == []
+
+
+@pytest.mark.parametrize(
+    ("options", "taken"),
+    [
+        ({}, True),
+        ({"scale": 1.0}, True),
+        ({"is_causal": True}, False),
+        ({"attn_mask": torch.eye(500, 600) == 0}, False),
+    ],
+)
+@torch.no_grad()
+def test_long_attention_gives_the_same_values_and_masks_are_left_to_torch(monkeypatch, options, taken):
+    products = []
+    monkeypatch.setattr(fast_linear, "ONEDNN", True)
+    monkeypatch.setattr("vpbench.api.products.LOGITS", 600 * 300)
+    monkeypatch.setattr("vpbench.api.products.onednn_linear", lambda *x: products.append(x) or onednn_linear(*x))
+    q, k, v = torch.randn(2, 600, 3, 2, 8).permute(2, 0, 3, 1, 4)
+    given = q[:, :, 100:], k, v[..., :4]
+    with fast_linear.fast_linear(nn.Linear(128, 128), CPU):
+        found = F.scaled_dot_product_attention(*given, **options)
+    assert bool(products) == taken
+    torch.testing.assert_close(found, F.scaled_dot_product_attention(*given, **options))

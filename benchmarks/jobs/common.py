@@ -18,7 +18,7 @@ from vpbench.plan.entries import Entry, plan_entry
 from vpbench.plan.overrides import Layer
 from vpbench.registry.installed import find
 from vpbench.runtime.batches import collate
-from vpbench.runtime.devices import autocast, training_precision
+from vpbench.runtime.devices import CPU_BFLOAT16_PARAMETERS, autocast, training_precision
 from vpbench.train.loop import Trainer
 from vpbench.train.models import new_model
 
@@ -70,13 +70,15 @@ def our_step(setting: Setting, model: str, sampler: str | None, task: Task, batc
 
 
 def our_prediction(setting: Setting, entry: Entry, task: Task, batch: int, horizon: int) -> Work:
-    predict = Predictor(new_model(entry.model, entry.model_options, task, 0).to(setting.device), setting.device, 0)
+    model = new_model(entry.model, entry.model_options, task, 0).to(setting.device)
+    predict = Predictor(model, setting.device, 0, entry.predict.precision)
     clips = [Clip(_noise(task)[: task.context], 0)] * batch
     return lambda: predict(collate(clips, setting.device), range(batch), horizon)
 
 
 def our_sampling(setting: Setting, model: str, solver_steps: int, task: Task, batch: int) -> Work:
-    entry = paper_entry(model, keys={"model.solver_steps": solver_steps})
+    precision = training_precision(setting.precision, setting.device, CPU_BFLOAT16_PARAMETERS)
+    entry = paper_entry(model, keys={"model.solver_steps": solver_steps, "eval.precision": precision})
     return our_prediction(setting, entry, task, batch, task.horizon)
 
 

@@ -56,6 +56,7 @@ def _their_prediction(setting: Setting) -> Work:
     steps[..., : TASK.context] = 0
 
     @torch.no_grad()
+    @torch.autocast("cuda", torch.float16, enabled=clip.is_cuda)  # as their tests are configured
     def sample() -> Tensor:
         x = clip
         for levels, following in pairwise(model.eval().ddim_idx_to_noise_level(steps)):

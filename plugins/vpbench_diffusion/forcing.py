@@ -59,7 +59,7 @@ class DiffusionForcing(Diffusion):
         return self.steering(torch.cat(parts, 2))
 
     def network(self, x: Tensor, levels: Tensor, context: Tensor, steering: Tensor | None) -> Tensor:
-        """For a whole clip x at levels (B, N + T): its v, or under `clean_target` the clip without its noise.
+        """For a whole clip x at levels (B or 1, N + T): its v, or under `clean_target` the clip without its noise.
 
         Only `change` looks at the clean `context`. It moves the last frame, and gives the context back as it is.
         """
@@ -115,8 +115,8 @@ class DiffusionForcing(Diffusion):
         known, size, noisiest = history.shape[1], noise.shape[1], LEVELS - 1
 
         def given(past: Tensor, past_level: int, x: Tensor, level: int) -> Tensor:
-            each = [past_level] * known + [level] * size + [noisiest] * later.shape[1]
-            levels = torch.tensor(each, device=x.device).expand(len(x), -1)
+            levels = F.pad(torch.full((1, size), level, device=x.device), (known, 0), value=past_level)
+            levels = F.pad(levels, (0, later.shape[1]), value=noisiest)
             output = self.network(torch.cat([past, x, later], 1), levels, history[:, : self.task.context], steering)
             output = output[:, known : known + size]
             signal, deviation = self.shares(levels[:, known, None])

@@ -33,7 +33,7 @@ class MCVD(Diffusion):
             self.of_steps = nn.Linear(self.block * options.width, 4 * options.width, bias=False)
 
     def network(self, x: Tensor, levels: Tensor, past: Tensor, steering: Tensor | None) -> Tensor:
-        """The noise in a block x at levels (B, 1), or under `clean_target` the block without it."""
+        """The noise in a block x at levels (B or 1, 1), or under `clean_target` the block without it."""
         if self.change:
             x = x - self.shares(levels)[0] * past[:, -1:]
         channels = torch.cat([x.flatten(1, 2), self.features(past).flatten(1, 2)], 1)
@@ -79,7 +79,7 @@ class MCVD(Diffusion):
 
     def _next_block(self, past: Tensor, steering: Tensor | None, generators: Generators) -> Tensor:
         def at(level: int) -> Tensor:
-            return torch.full((len(past), 1), level, device=past.device)
+            return torch.full((1, 1), level, device=past.device)
 
         def estimate(x: Tensor, level: int) -> Tensor:
             output = self.network(x, at(level), past, steering)

@@ -49,7 +49,7 @@ class Diffusion(Model):
         return (video[..., : self.task.height, : self.task.width] + 1) / 2
 
     def shares(self, levels: Tensor) -> tuple[Tensor, Tensor]:
-        """The factors of the clean frames and of the noise at levels (B, T or 1), shaped to multiply a video."""
+        """The factors of the clean frames and of the noise at levels (B or 1, T or 1), shaped to multiply a video."""
         sigma = self.sigmas[levels][..., None, None, None]
         signal = (1 + sigma**2).rsqrt()
         return signal, sigma * signal
@@ -70,8 +70,10 @@ class Diffusion(Model):
 
     def draw(self, like: Tensor, generators: Generators) -> Tensor:
         """Noise for a prediction: each clip's from its own generator."""
-        generators = generators or [torch.default_generator] * len(like)
-        return torch.stack([torch.randn(like.shape[1:], generator=one) for one in generators]).to(like.device)
+        noise = torch.empty(like.shape, pin_memory=like.is_cuda)
+        for of_clip, generator in zip(noise, generators or [None] * len(like), strict=True):
+            of_clip.normal_(generator=generator)
+        return noise.to(like.device, non_blocking=like.is_cuda)  # so that the GPU works while the next is drawn
 
     def solve(
         self, estimate: Callable[[Tensor, int], Tensor], noise: Tensor, levels: Sequence[int], generators: Generators

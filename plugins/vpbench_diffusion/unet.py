@@ -9,7 +9,7 @@ from einops import rearrange
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from vpbench.api import GroupNorm, for_group_norms, group_norm, modulate, sinusoids
+from vpbench.api import GroupNorm, Pointwise, for_group_norms, group_norm, modulate, sinusoids
 from vpbench_diffusion import MCVDOptions
 
 HALF_VARIANCE = math.sqrt(0.5)
@@ -23,8 +23,8 @@ def _started(layer: Layer, variance: float = 1.0) -> Layer:
     return layer
 
 
-def _conv(inputs: int, outputs: int, side: int = 3, variance: float = 1.0) -> nn.Conv2d:
-    return _started(nn.Conv2d(inputs, outputs, side, padding=side // 2), variance)
+def _conv(inputs: int, outputs: int, variance: float = 1.0) -> nn.Conv2d:
+    return _started(nn.Conv2d(inputs, outputs, 3, padding=1), variance)
 
 
 def _groups(width: int) -> int:
@@ -86,7 +86,7 @@ class Residual(nn.Module):
         self.resample, self.dropout = resample, nn.Dropout(options.dropout)
         self.act0, self.conv0 = Activation(inputs, 4 * options.width), _conv(inputs, outputs)
         self.act1, self.conv1 = Activation(outputs, 4 * options.width), _conv(outputs, outputs, variance=0)
-        self.shortcut = _conv(inputs, outputs, 1) if resample or inputs != outputs else nn.Identity()
+        self.shortcut = _started(Pointwise(inputs, outputs)) if resample or inputs != outputs else nn.Identity()
 
     def forward(self, x: Tensor, embedding: Tensor) -> Tensor:
         h = self.act0(x, embedding)
@@ -159,7 +159,7 @@ class UNet(nn.Module):
         self.last = nn.Sequential(GroupNorm(_groups(width), width), nn.SiLU(), _conv(width, outputs, variance=0))
 
     def forward(self, x: Tensor, levels: Tensor, steering: Tensor | None) -> Tensor:
-        """x is (B, inputs, H, W), and `steering` is added to the embedding of the levels (B,)."""
+        """x is (B, inputs, H, W), and `steering` is added to the embedding of the levels (B or 1,)."""
         embedding = self.embed(sinusoids(levels, self.width))
         embedding = F.silu(embedding if steering is None else embedding + steering)
         skips = [self.first(for_group_norms(x))]

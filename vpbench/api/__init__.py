@@ -29,7 +29,7 @@ if TYPE_CHECKING:
         sinusoids,
     )
     from vpbench.api.encoders import ClipEncoder, FutureEncoder, StepEncoder, modulate, window
-    from vpbench.api.layers import GroupNorm, group_norm, lowered, stochastic_depth
+    from vpbench.api.layers import GroupNorm, Pointwise, group_norm, lowered, stochastic_depth
     from vpbench.api.layout import channels_last, for_group_norms
     from vpbench.api.metric import FrameMetric, SampleMetric, SetMetric, SwapMetric, TorchMetric
     from vpbench.api.model import Model, RecurrentModel
@@ -55,6 +55,7 @@ _NEED_TORCH = {
     "modulate": "encoders",
     "window": "encoders",
     "GroupNorm": "layers",
+    "Pointwise": "layers",
     "group_norm": "layers",
     "lowered": "layers",
     "stochastic_depth": "layers",
@@ -82,11 +83,11 @@ __all__ = [
     "API_VERSION", "ONEDNN", "SIGMA_DATA", "SOLVERS", "AtPrediction", "Channel", "ClipEncoder", "ClipGenerator",
     "Column", "Condition", "DataOptions", "DatasetSpec", "Download", "FieldInfo", "FrameChange", "FrameMetric",
     "FutureEncoder", "GroupNorm", "Listing", "LoggedRun", "Logger", "LoggerSpec", "Loss", "MetricSpec", "Model",
-    "ModelSpec", "Options", "PooledMetric", "Probe", "RecurrentModel", "SampleMetric", "Sampler", "SamplerSpec",
-    "SetMetric", "Split", "StepEncoder", "SwapMetric", "Task", "TorchMetric", "TrainingFrames", "Update", "UserError",
-    "Video", "Weights", "ancestral", "channels_last", "clip_noise", "clip_noise_like", "edm_preconditioning",
-    "find_videos", "for_group_norms", "group_norm", "hookimpl", "karras_sigmas", "lowered", "modulate", "onednn_linear",
-    "read_tensors", "sinusoids", "stochastic_depth", "visible", "window",
+    "ModelSpec", "Options", "Pointwise", "PooledMetric", "Probe", "RecurrentModel", "SampleMetric", "Sampler",
+    "SamplerSpec", "SetMetric", "Split", "StepEncoder", "SwapMetric", "Task", "TorchMetric", "TrainingFrames", "Update",
+    "UserError", "Video", "Weights", "ancestral", "channels_last", "clip_noise", "clip_noise_like",
+    "edm_preconditioning", "find_videos", "for_group_norms", "group_norm", "hookimpl", "karras_sigmas", "lowered",
+    "modulate", "onednn_linear", "read_tensors", "sinusoids", "stochastic_depth", "visible", "window",
 ]  # fmt: skip
 
 

@@ -9,11 +9,11 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from vpbench.api import (
-    ONEDNN,
     FrameChange,
     FutureEncoder,
     GroupNorm,
     Model,
+    Pointwise,
     Task,
     for_group_norms,
     modulate,
@@ -24,25 +24,6 @@ from vpbench_baselines.simvp import FrameworkOptions
 from vpbench_baselines.standardised import Standardised
 
 CPU_VALUES = 1 << 22  # in a layer of the encoder or decoder at once; more would need fresh pages for every result
-
-
-class Pointwise(nn.Conv2d):
-    """A 1 x 1 convolution as a matrix product.
-
-    A CPU without AVX-512 runs it up to twice as fast, and a GPU adds the bias in the same kernel.
-    """
-
-    def __init__(self, inputs: int, outputs: int) -> None:
-        super().__init__(inputs, outputs, 1)
-
-    def forward(self, x: Tensor) -> Tensor:
-        if not x.is_cpu and x.is_contiguous():
-            return super().forward(x)
-        if x.is_cpu and ONEDNN:
-            # Each row as a picture of its own: with one thread, torch gives oneDNN no batch of fewer than 16.
-            rows = super().forward(x.movedim(1, 3).flatten(0, 1)[:, None].movedim(3, 1))
-            return rows.movedim(1, 3).reshape(len(x), *x.shape[2:], -1).movedim(3, 1)
-        return F.linear(x.movedim(1, 3), self.weight.flatten(1), self.bias).movedim(3, 1)
 
 
 def _joined(parts: Sequence[Tensor], axis: int = 0) -> Tensor:

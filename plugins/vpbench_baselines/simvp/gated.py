@@ -8,9 +8,9 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from vpbench.api import channels_last, modulate, stochastic_depth
+from vpbench.api import Pointwise, channels_last, modulate, stochastic_depth
 from vpbench_baselines import openstl
-from vpbench_baselines.simvp.framework import Framework, Pointwise
+from vpbench_baselines.simvp.framework import Framework
 
 # A block's layers, and their names in OpenSTL's.
 NAMES = {

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor, nn
 
-from vpbench.api import GroupNorm, for_group_norms, modulate
+from vpbench.api import GroupNorm, Pointwise, for_group_norms, modulate
 from vpbench_baselines import openstl
-from vpbench_baselines.simvp.framework import Framework, Pointwise
+from vpbench_baselines.simvp.framework import Framework
 
 GROUPS = 8
 

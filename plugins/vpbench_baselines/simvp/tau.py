@@ -5,8 +5,7 @@ from typing import ClassVar
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from vpbench.api import Loss
-from vpbench_baselines.simvp.framework import Pointwise
+from vpbench.api import Loss, Pointwise
 from vpbench_baselines.simvp.gated import SimVP, large_kernel
 
 TEMPERATURE = 0.1
