@@ -2,13 +2,12 @@ import pytest
 import torch
 
 from helpers import TINY, run, weight_files
-from vpbench.api import ModelSpec, Task
+from vpbench.api import ModelSpec, Pointwise, Task
 from vpbench.plan.entries import plan_entry
 from vpbench.registry.installed import find
 from vpbench.train.models import new_model
 from vpbench_baselines.recurrent import winograd
 from vpbench_baselines.recurrent.conv import Conv
-from vpbench_baselines.simvp import framework
 
 RECURRENT = "convlstm", "predrnn", "predrnn_pp", "predrnn_v2", "mim", "e3d_lstm", "mau", "phydnet"
 
@@ -73,6 +72,6 @@ def test_winograds_convolution_and_its_gradients_are_those_of_torchs(size, onedn
 
 @pytest.mark.parametrize("onednn", [False, True])
 def test_both_forms_of_a_pointwise_layer_are_its_convolution(onednn, monkeypatch):
-    monkeypatch.setattr(framework, "ONEDNN", onednn)
-    layer, x = framework.Pointwise(5, 7), torch.randn(2, 5, 9, 4)
+    monkeypatch.setattr("vpbench.api.layers.ONEDNN", onednn)
+    layer, x = Pointwise(5, 7), torch.randn(2, 5, 9, 4)
     torch.testing.assert_close(layer(x), torch.nn.functional.conv2d(x, layer.weight, layer.bias))

@@ -19,6 +19,7 @@ from vpbench.api import (
     clip_noise,
     clip_noise_like,
     edm_preconditioning,
+    frame_coding,
     karras_sigmas,
     window,
 )
@@ -53,9 +54,8 @@ class ARFree(Model):
         super().__init__(task, options)
         self.tuple_frames = min(options.tuple_frames, task.horizon)
         classes = max(task.classes, 1)  # without labels, one class: a learned constant
-        self.change = FrameChange.for_task(task) if options.change else None
-        inputs, outputs = (self.change.inputs, self.change.outputs) if self.change else (task.channels, task.channels)
-        self.denoiser = Denoiser(inputs, outputs, classes, options)
+        self.coding = frame_coding(task, options.change)
+        self.denoiser = Denoiser(self.coding.inputs, self.coding.outputs, classes, options)
         if options.motion:
             w = options.motion_width
             self.encoder = MotionEncoder(task.channels, w)
@@ -86,9 +86,9 @@ class ARFree(Model):
         index = torch.where(frames < known, frames, frames - known + k[:, None])
         times = (index + 0.5) / (self.task.context + self.task.horizon)
         context = context.repeat_interleave(n, 0)
-        if self.change is None:
+        if not self.options.change:
             return self.denoiser.given(context, mn, times, embedded)
-        return self._network_of_change(self.change, (context + 1) / 2, mn, times, embedded)
+        return self._network_of_change((context + 1) / 2, mn, times, embedded)
 
     def _steering(self, starts: Tensor, given: Given) -> Sequence[Tensor | int]:
         """For each tuple, what the conditions add to the class's embedding: the denoiser's, then the predictor's."""
@@ -98,17 +98,15 @@ class ARFree(Model):
         vectors = self.steering(None, window(self.told, given.conditions, 0))
         return [vector.unflatten(1, (self.starts, -1))[clips, starts].flatten(0, 1) for vector in vectors]
 
-    def _network_of_change(
-        self, change: FrameChange, context: Tensor, mn: Tensor | None, times: Tensor, embedded: Tensor
-    ) -> Network:
+    def _network_of_change(self, context: Tensor, mn: Tensor | None, times: Tensor, embedded: Tensor) -> Network:
         """F for differences from the last frame of `context`, which lies in [0, 1] here."""
-        previous, last = change.frames_before(context), context[:, -1:]
-        denoiser = self.denoiser.given(change.features(context, previous), mn, times, embedded)
+        previous, last = FrameChange.frames_before(context), context[:, -1:]
+        denoiser = self.denoiser.given(self.coding.features(context, previous), mn, times, embedded)
 
         def network(noisy: Tensor, sigma: Tensor) -> Tensor:
             # Like a context frame, a noisy one enters as a picture and a difference.
             output = denoiser(torch.cat([(2 * last - 1).expand_as(noisy), noisy], 2), sigma)
-            frames = change.apply(context[:, -1], previous[:, -1], output)
+            frames = self.coding.apply(context[:, -1], previous[:, -1], output)
             return 2 * (frames - last) / SIGMA_DATA
 
         return network
@@ -129,7 +127,7 @@ class ARFree(Model):
         sigma = edm.training_sigma(torch.rand(batch, device=device), frame_size, options.sigma_min, options.sigma_max)
         sigma = sigma.repeat_interleave(n).view(-1, 1, 1, 1, 1)
 
-        if self.change:
+        if options.change:
             future = future - context[:, -1:]
         clean = future[chosen].flatten(0, 1)
         x = clean + sigma * noise.flatten(0, 1)
@@ -214,7 +212,7 @@ class ARFree(Model):
             sigmas,
         )
         solved = solved.view_as(noise)
-        return solved + context[:, None, -1:] if self.change else solved
+        return solved + context[:, None, -1:] if options.change else solved
 
     def _inward(self, video: Tensor) -> Tensor:
         """To [-1, 1], padded at the bottom and right until both levels of the hourglass have whole tokens."""

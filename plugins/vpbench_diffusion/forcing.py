@@ -40,7 +40,7 @@ class DiffusionForcing(Diffusion):
         cosine = np.cos((np.linspace(0, 1, LEVELS + 1) + COSINE_OFFSET) / (1 + COSINE_OFFSET) * np.pi / 2) ** 2
         super().__init__(task, options, cosine[1:] / cosine[0], unit=options.patch)
         grid = task.context + task.horizon, -(-task.height // options.patch), -(-task.width // options.patch)
-        self.dit = DiT(self.inputs, self.outputs, grid, options)
+        self.dit = DiT(self.coding.inputs, self.coding.outputs, grid, options)
         # Made last, so that one seed gives the other weights the same values with and without conditions.
         told = task.classes + sum(condition.width for condition in task.conditions)
         self.steering = embedder(told, options.width) if told else None
@@ -67,7 +67,7 @@ class DiffusionForcing(Diffusion):
             return self.dit(x, levels, steering)
         # Noisy frames are faded, so that a tiny network need not learn to ignore them.
         signal = self.shares(levels)[0]
-        if self.change is None:
+        if not self.options.change:
             return self.dit(signal * x, levels, steering)
         known, last = context.shape[1], context[:, -1:]
         differences = (signal * (x - signal * last))[:, known:]

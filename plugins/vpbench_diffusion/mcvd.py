@@ -26,7 +26,8 @@ class MCVD(Diffusion):
         kept = np.cumprod(1 - np.linspace(*BETAS, LEVELS))[::-1]
         super().__init__(task, options, kept, unit=2 ** (len(options.multiples) - 1))
         self.block, self.past = min(options.block, task.horizon), min(options.past or task.context, task.context)
-        self.unet = UNet(self.block * task.channels + self.past * self.inputs, self.block * self.outputs, options)
+        inputs = self.block * task.channels + self.past * self.coding.inputs
+        self.unet = UNet(inputs, self.block * self.coding.outputs, options)
         # Made last, so that one seed gives the other weights the same values with and without conditions.
         self.steps = StepEncoder(task, [options.width]) if task.classes or task.conditions else None
         if self.steps:
@@ -34,7 +35,7 @@ class MCVD(Diffusion):
 
     def network(self, x: Tensor, levels: Tensor, past: Tensor, steering: Tensor | None) -> Tensor:
         """The noise in a block x at levels (B or 1, 1), or under `clean_target` the block without it."""
-        if self.change:
+        if self.options.change:
             x = x - self.shares(levels)[0] * past[:, -1:]
         channels = torch.cat([x.flatten(1, 2), self.features(past).flatten(1, 2)], 1)
         output = self.unet(channels, levels[:, 0], steering).unflatten(1, (self.block, -1)).float()

@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from vpbench.api import SOLVERS, FrameChange, Model, Task, ancestral
+from vpbench.api import SOLVERS, FrameChange, Model, Task, ancestral, frame_coding
 from vpbench_diffusion import ForcingOptions, MCVDOptions
 
 Generators = Sequence[torch.Generator] | None
@@ -29,8 +29,7 @@ class Diffusion(Model):
         self.unit = unit
         self.sigma_table = (options.noise_scale * np.sqrt((1 - kept) / kept)).clip(max=PURE_NOISE).tolist()
         self.register_buffer("sigmas", torch.tensor(self.sigma_table), persistent=False)
-        change = self.change = FrameChange.for_task(task) if options.change else None
-        self.inputs, self.outputs = (change.inputs, change.outputs) if change else (task.channels, task.channels)
+        self.coding = frame_coding(task, options.change)
 
     def padded(self, video: Tensor) -> Tensor:
         height, width = video.shape[-2:]
@@ -56,17 +55,17 @@ class Diffusion(Model):
 
     def features(self, known: Tensor) -> Tensor:
         """Known frames as the network takes them."""
-        if self.change is None:
+        if not self.options.change:
             return known
         frames = (known + 1) / 2
-        return self.change.features(frames, self.change.frames_before(frames))
+        return self.coding.features(frames, FrameChange.frames_before(frames))
 
     def clean_from(self, output: Tensor, known: Tensor) -> Tensor:
         """The frames that follow `known`, from the output of a network that has a clean target."""
-        if self.change is None:
+        if not self.options.change:
             return output
         frames = (known[:, -2:] + 1) / 2
-        return 2 * self.change.apply(frames[:, -1], frames[:, 0], output) - 1
+        return 2 * self.coding.apply(frames[:, -1], frames[:, 0], output) - 1
 
     def draw(self, like: Tensor, generators: Generators) -> Tensor:
         """Noise for a prediction: each clip's from its own generator."""

@@ -5,7 +5,7 @@ from einops import rearrange
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from vpbench.api import FrameChange, FutureEncoder, Model, Task, lowered, sinusoids, stochastic_depth
+from vpbench.api import FrameChange, FutureEncoder, Model, Task, frame_coding, lowered, sinusoids, stochastic_depth
 from vpbench_predformer import PredFormerOptions, authors
 
 SEQUENCES = {"t": "(b n) t w", "s": "(b t) n w", "both": "b (t n) w"}
@@ -73,18 +73,17 @@ class PredFormer(Model):
     def __init__(self, task: Task, options: PredFormerOptions) -> None:
         super().__init__(task, options)
         p, width = options.patch, options.width
-        self.change = FrameChange.for_task(task) if options.change else None
-        inputs, outputs = (self.change.inputs, self.change.outputs) if self.change else (task.channels, task.channels)
+        self.coding = frame_coding(task, options.change)
         self.rows, self.cols = -(-task.height // p), -(-task.width // p)
-        self.embed = nn.Linear(p * p * inputs, width)
+        self.embed = nn.Linear(p * p * self.coding.inputs, width)
         # All tokens of a clip are numbered in one run, and each sine stands beside its cosine.
         waves = sinusoids(torch.arange(task.context * self.rows * self.cols), width, reach_end=False)
         positions = rearrange(waves, "(t n) (pair f) -> t n (f pair)", t=task.context, pair=2)
         self.register_buffer("positions", positions, persistent=False)
         self.stacks = nn.Sequential(*_stacks(options))
-        self.head = nn.Sequential(nn.LayerNorm(width), nn.Linear(width, p * p * outputs))
-        if self.change:
-            self.change.start_at_zero(self.head[1])
+        self.head = nn.Sequential(nn.LayerNorm(width), nn.Linear(width, p * p * self.coding.outputs))
+        if options.change:
+            FrameChange.start_at_zero(self.head[1])
         # Made last, so that one seed gives the other weights the same values with and without conditions.
         self.steering = FutureEncoder(task, [width], width) if task.classes or task.conditions else None
 
@@ -102,11 +101,7 @@ class PredFormer(Model):
 
     def _following(self, frames: Tensor, steering: Tensor | None) -> Tensor:
         """As many frames again. The tokens of frame t become those of the future's frame t."""
-        if self.change is None:
-            return self._transform(frames, steering)
-        previous = self.change.frames_before(frames)
-        output = self._transform(self.change.features(frames, previous), steering)
-        return self.change.apply(frames[:, -1], previous[:, -1], output)
+        return self.coding.through(lambda video: self._transform(video, steering), frames)
 
     def _transform(self, video: Tensor, steering: Tensor | None) -> Tensor:
         p, (height, width) = self.options.patch, video.shape[-2:]

@@ -9,7 +9,7 @@ from einops import rearrange
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from vpbench.api import FrameChange, RecurrentModel, StepEncoder, Task, modulate
+from vpbench.api import FrameChange, RecurrentModel, StepEncoder, Task, frame_coding, modulate
 from vpbench_swinlstm import SwinBOptions, SwinDOptions, SwinOptions
 from vpbench_swinlstm.authors import rename
 from vpbench_swinlstm.cell import Block, Cell, CellState, Reorder
@@ -23,7 +23,7 @@ class State(NamedTuple):
     steering: list[list[Tensor]]
     """What the other conditions say for this step and the later ones. Empty without them."""
     previous: Tensor | None = None
-    """The frame before, under model.change."""
+    """The frame before."""
 
 
 class Merge(nn.Module):
@@ -65,13 +65,12 @@ class SwinLSTM(RecurrentModel):
             if isinstance(module, Block):
                 module.look_nearby(options.locality)
         self.resamplers = nn.ModuleList(resamplers)
-        self.change = FrameChange.for_task(task) if options.change else None
-        inputs, outputs = (self.change.inputs, self.change.outputs) if self.change else (task.channels, task.channels)
-        self.embed = nn.Conv2d(inputs, width, p, stride=p)
+        self.coding = frame_coding(task, options.change)
+        self.embed = nn.Conv2d(self.coding.inputs, width, p, stride=p)
         self.embed_norm = nn.LayerNorm(width)
-        self.head = nn.ConvTranspose2d(width, outputs * (p // 2) ** 2, 3, 2, padding=1, output_padding=1)
-        if self.change:
-            self.change.start_at_zero(self.head)
+        self.head = nn.ConvTranspose2d(width, self.coding.outputs * (p // 2) ** 2, 3, 2, padding=1, output_padding=1)
+        if options.change:
+            FrameChange.start_at_zero(self.head)
         elif options.head_bias is not None and self.head.bias is not None:
             nn.init.constant_(self.head.bias, options.head_bias)
         # Made last, so that one seed gives the other weights the same values with and without the label.
@@ -84,13 +83,10 @@ class SwinLSTM(RecurrentModel):
         return State([cell.initial_state(batch) for cell in self.cells], embedded, steering)
 
     def step(self, frame: Tensor, state: State) -> tuple[Tensor, State]:
-        later = state.steering[1:] or state.steering
-        if self.change is None:
-            logits, cells = self._network(frame, state)
-            return logits.sigmoid(), State(cells, state.label, later)
         previous = frame if state.previous is None else state.previous
-        output, cells = self._network(self.change.features(frame, previous), state)
-        return self.change.apply(frame, previous, output), State(cells, state.label, later, frame)
+        output, cells = self._network(self.coding.features(frame, previous), state)
+        following = self.coding.apply(frame, previous, output if self.options.change else output.sigmoid())
+        return following, State(cells, state.label, state.steering[1:] or state.steering, frame)
 
     def _network(self, frame: Tensor, state: State) -> tuple[Tensor, list[CellState]]:
         height, width = frame.shape[-2:]

@@ -19,7 +19,7 @@ from vpbench.api.weights import Weights, read_tensors
 from vpbench.errors import UserError
 
 if TYPE_CHECKING:
-    from vpbench.api.change import FrameChange
+    from vpbench.api.change import FrameChange, FrameCoding, frame_coding
     from vpbench.api.diffusion import (
         SIGMA_DATA,
         clip_noise,
@@ -41,6 +41,8 @@ if TYPE_CHECKING:
 
 _NEED_TORCH = {
     "FrameChange": "change",
+    "FrameCoding": "change",
+    "frame_coding": "change",
     "SIGMA_DATA": "diffusion",
     "clip_noise": "diffusion",
     "clip_noise_like": "diffusion",
@@ -81,13 +83,13 @@ _NEED_TORCH = {
 
 __all__ = [
     "API_VERSION", "ONEDNN", "SIGMA_DATA", "SOLVERS", "AtPrediction", "Channel", "ClipEncoder", "ClipGenerator",
-    "Column", "Condition", "DataOptions", "DatasetSpec", "Download", "FieldInfo", "FrameChange", "FrameMetric",
-    "FutureEncoder", "GroupNorm", "Listing", "LoggedRun", "Logger", "LoggerSpec", "Loss", "MetricSpec", "Model",
-    "ModelSpec", "Options", "Pointwise", "PooledMetric", "Probe", "RecurrentModel", "SampleMetric", "Sampler",
+    "Column", "Condition", "DataOptions", "DatasetSpec", "Download", "FieldInfo", "FrameChange", "FrameCoding",
+    "FrameMetric", "FutureEncoder", "GroupNorm", "Listing", "LoggedRun", "Logger", "LoggerSpec", "Loss", "MetricSpec",
+    "Model", "ModelSpec", "Options", "Pointwise", "PooledMetric", "Probe", "RecurrentModel", "SampleMetric", "Sampler",
     "SamplerSpec", "SetMetric", "Split", "StepEncoder", "SwapMetric", "Task", "TorchMetric", "TrainingFrames", "Update",
     "UserError", "Video", "Weights", "ancestral", "channels_last", "clip_noise", "clip_noise_like",
-    "edm_preconditioning", "find_videos", "for_group_norms", "group_norm", "hookimpl", "karras_sigmas", "lowered",
-    "modulate", "onednn_linear", "read_tensors", "sinusoids", "stochastic_depth", "visible", "window",
+    "edm_preconditioning", "find_videos", "for_group_norms", "frame_coding", "group_norm", "hookimpl", "karras_sigmas",
+    "lowered", "modulate", "onednn_linear", "read_tensors", "sinusoids", "stochastic_depth", "visible", "window",
 ]  # fmt: skip
 
 

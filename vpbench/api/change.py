@@ -4,6 +4,7 @@ A small network that draws frames must learn each scene by heart. One that says 
 learn, and what it learns holds in scenes that it has never seen.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import reduce
 
@@ -20,14 +21,48 @@ BLUR = 5  # pixels
 
 
 @dataclass(frozen=True)
-class FrameChange:
-    """What goes before and after a network. It has no weights, and where the network gives zeros it copies the frame.
+class FrameCoding:
+    """What goes before and after a network. This one leaves the frames as they are.
 
     `frame` is the last one known, and `previous` the one before it, or `frame` again if there is none.
     """
 
     channels: int
     """Those of a frame."""
+
+    @property
+    def inputs(self) -> int:
+        """The channels that the network takes."""
+        return self.channels
+
+    @property
+    def outputs(self) -> int:
+        """The channels that it gives."""
+        return self.channels
+
+    @staticmethod
+    def features(frame: Tensor, previous: Tensor) -> Tensor:
+        """(..., channels, H, W) -> (..., inputs, H, W)"""
+        return frame
+
+    def apply(self, frame: Tensor, previous: Tensor, output: Tensor) -> Tensor:
+        """The next frame from an output (B, outputs, H, W), or T frames from (B, T, outputs, H, W)."""
+        return output
+
+    def through(self, network: Callable[[Tensor], Tensor], context: Tensor) -> Tensor:
+        """The frames that follow `context`, by a network that takes and gives whole videos."""
+        return network(context)
+
+
+def frame_coding(task: Task, change: bool) -> FrameCoding:
+    """For a model that has `change` as an option."""
+    return FrameChange.for_task(task) if change else FrameCoding(task.channels)
+
+
+@dataclass(frozen=True)
+class FrameChange(FrameCoding):
+    """It has no weights, and where the network gives zeros it copies the frame."""
+
     bounded: bool = True
     """Whether values lie in [0, 1]. A field's may not: a test day can be warmer than every training day."""
 
@@ -37,12 +72,11 @@ class FrameChange:
 
     @property
     def inputs(self) -> int:
-        """The channels that the network takes."""
         return 2 * self.channels
 
     @property
     def outputs(self) -> int:
-        """The channels that it gives for each pixel: a flow in x and y, two weights, and a colour to add."""
+        """For each pixel: a flow in x and y, two weights, and a colour to add."""
         return 4 + self.channels
 
     @staticmethod
@@ -58,11 +92,10 @@ class FrameChange:
 
     @staticmethod
     def features(frame: Tensor, previous: Tensor) -> Tensor:
-        """(..., channels, H, W) -> (..., inputs, H, W): the frame, and how it has just changed."""
+        """The frame, and how it has just changed."""
         return torch.cat([2 * frame - 1, DIFFERENCE_GAIN * (frame - previous)], -3)
 
     def apply(self, frame: Tensor, previous: Tensor, output: Tensor) -> Tensor:
-        """The next frame from an output (B, outputs, H, W), or T frames from (B, T, outputs, H, W)."""
         if output.ndim == 4:
             return self.apply(frame, previous, output[:, None]).squeeze(1)
         # A model that is fed its own frames could otherwise sharpen them without bound.
@@ -72,6 +105,10 @@ class FrameChange:
         momentum, blurring = weights.tanh().chunk(2, 2)
         last_change, towards_blur = (within - previous)[:, None], (_blurred(within) - within)[:, None]
         return _warped(frame, flow) + momentum * last_change + blurring * towards_blur + ADDED_GAIN * added
+
+    def through(self, network: Callable[[Tensor], Tensor], context: Tensor) -> Tensor:
+        previous = self.frames_before(context)
+        return self.apply(context[:, -1], previous[:, -1], network(self.features(context, previous)))
 
 
 def _warped(frame: Tensor, flow: Tensor) -> Tensor:

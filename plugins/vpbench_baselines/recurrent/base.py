@@ -7,7 +7,7 @@ from torch import Tensor
 from torch.func import functional_call
 from torch.nn import functional as F
 
-from vpbench.api import FrameChange, RecurrentModel, StepEncoder, Task, channels_last, modulate
+from vpbench.api import RecurrentModel, StepEncoder, Task, channels_last, frame_coding, modulate
 from vpbench_baselines import openstl
 from vpbench_baselines.recurrent.conv import rollout_weights
 from vpbench_baselines.standardised import Standardised
@@ -35,7 +35,7 @@ class State(NamedTuple):
     weights: dict[str, Tensor]
     """Those that stand in for the model's own during this rollout."""
     previous: Tensor | None = None
-    """The frame before, under model.change."""
+    """The frame before."""
 
 
 class ConvRNN(RecurrentModel):
@@ -46,10 +46,8 @@ class ConvRNN(RecurrentModel):
     def __init__(self, task: Task, options: Any) -> None:
         super().__init__(task, options)
         self.grid = -(-task.height // options.patch), -(-task.width // options.patch)
-        self.change = FrameChange.for_task(task) if options.change else None
+        self.coding = frame_coding(task, options.change)
         self.standardised = Standardised(task) if options.standardise else None
-        self.inputs = self.change.inputs if self.change else task.channels
-        self.outputs = self.change.outputs if self.change else task.channels
 
     def add_conditions(self, before: int, after: int) -> None:
         """A subclass calls it last, so that one seed gives the other weights the same values with and without them."""
@@ -76,7 +74,7 @@ class ConvRNN(RecurrentModel):
     def step(self, frame: Tensor, state: State) -> tuple[Tensor, State, Tensor | None]:
         height, width, p = self.task.height, self.task.width, self.options.patch
         previous = frame if state.previous is None else state.previous
-        x = self.change.features(frame, previous) if self.change else frame
+        x = self.coding.features(frame, previous)
         if self.standardised:
             x = self.standardised(x)
         steering = Steering(*state.steering[0]) if state.steering else Steering()
@@ -85,10 +83,8 @@ class ConvRNN(RecurrentModel):
             output, memory, loss = functional_call(self, state.weights, given, tie_weights=False)
         else:
             output, memory, loss = self(*given)
-        output = output[..., :height, :width]
-        after = State(memory, state.steering[1:] or state.steering, state.weights, frame if self.change else None)
-        if self.change:
-            return self.change.apply(frame, previous, output), after, loss
+        output = self.coding.apply(frame, previous, output[..., :height, :width])
+        after = State(memory, state.steering[1:] or state.steering, state.weights, frame)
         return self.standardised.undo(output) if self.standardised else output, after, loss
 
     def import_weights(self, state: dict[str, Tensor]) -> None:

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from vpbench.api import Task, channels_last
+from vpbench.api import FrameChange, Task, channels_last
 from vpbench_baselines import openstl
 from vpbench_baselines.openstl import Source
 from vpbench_baselines.recurrent import MAUOptions
@@ -65,13 +65,13 @@ class MAU(ConvRNN):
         super().__init__(task, options)
         width, levels = options.width, range(options.patch.bit_length() - 1)
         self.down = nn.ModuleList(
-            [nn.Conv2d(self.inputs, width, 1)] + [nn.Conv2d(width, width, 3, 2, 1) for _ in levels]
+            [nn.Conv2d(self.coding.inputs, width, 1)] + [nn.Conv2d(width, width, 3, 2, 1) for _ in levels]
         )
         self.cells = nn.ModuleList(Unit(width, options.kernel, self.grid) for _ in range(options.layers))
         self.up: Any = nn.ModuleList(nn.ConvTranspose2d(width, width, 3, 2, 1, output_padding=1) for _ in levels)
-        self.readout = nn.Conv2d(width, self.outputs, 1)
-        if self.change:
-            self.change.start_at_zero(self.readout)
+        self.readout = nn.Conv2d(width, self.coding.outputs, 1)
+        if options.change:
+            FrameChange.start_at_zero(self.readout)
         self.add_conditions(width, width)
 
     def initial_memory(self, batch: int, device: torch.device) -> list[History]:

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from vpbench.api import Task, channels_last
+from vpbench.api import FrameChange, Task, channels_last
 from vpbench_baselines.openstl import Source
 from vpbench_baselines.recurrent import RecurrentOptions
 from vpbench_baselines.recurrent.base import ConvRNN, Steering
@@ -23,10 +23,10 @@ class PatchedModel(ConvRNN):
 
     def __init__(self, task: Task, options: RecurrentOptions) -> None:
         super().__init__(task, options)
-        self.input_widths = [self.inputs * options.patch**2] + [options.width] * (options.layers - 1)
-        self.readout = Conv([self.window * options.width], self.outputs * options.patch**2, 1)
-        if self.change:
-            self.change.start_at_zero(self.readout)
+        self.input_widths = [self.coding.inputs * options.patch**2] + [options.width] * (options.layers - 1)
+        self.readout = Conv([self.window * options.width], self.coding.outputs * options.patch**2, 1)
+        if options.change:
+            FrameChange.start_at_zero(self.readout)
 
     def finish(self) -> None:
         """A subclass calls it once it has made its cells."""

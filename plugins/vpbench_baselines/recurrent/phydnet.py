@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from vpbench.api import Loss, Task, channels_last
+from vpbench.api import FrameChange, Loss, Task, channels_last
 from vpbench_baselines import openstl
 from vpbench_baselines.openstl import Source
 from vpbench_baselines.recurrent import PhyDNetOptions, convlstm
@@ -66,7 +66,7 @@ class PhyDNet(ConvRNN):
         def up(inputs: int, outputs: int, stride: int = 1) -> nn.ConvTranspose2d:
             return nn.ConvTranspose2d(inputs, outputs, 3, stride, 1, output_padding=stride - 1)
 
-        self.down = nn.Sequential(down(self.inputs, width, 2), down(width, width), down(width, latent, stride))
+        self.down = nn.Sequential(down(self.coding.inputs, width, 2), down(width, width), down(width, latent, stride))
         self.to_physical, self.to_residual = (nn.Sequential(*(down(latent, latent) for _ in "12")) for _ in "pr")
         self.physical = PhyCell(latent, options.kernel)
         widths = pairwise([latent, *options.hidden, latent])
@@ -75,9 +75,9 @@ class PhyDNet(ConvRNN):
             nn.Sequential(*(block(up(latent, latent)) for _ in "12")) for _ in "pr"
         )
         self.up = nn.Sequential(block(up(latent, width, 2)), block(up(width, width)))
-        self.readout = up(width, self.outputs, stride)
-        if self.change:
-            self.change.start_at_zero(self.readout)
+        self.readout = up(width, self.coding.outputs, stride)
+        if options.change:
+            FrameChange.start_at_zero(self.readout)
         self.add_conditions(latent, latent)
 
     def initial_memory(self, batch: int, device: torch.device) -> Memory:
@@ -89,7 +89,7 @@ class PhyDNet(ConvRNN):
         physical = self.physical(self.to_physical(x), memory.physical)
         h, residual = convlstm.advance_stack(self.residual, self.to_residual(x), memory.residual)
         output = self.readout(self.up(steering.output(self.from_physical(physical) + self.from_residual(h))))
-        return output if self.change else output.sigmoid(), Memory(physical, residual), None
+        return output if self.options.change else output.sigmoid(), Memory(physical, residual), None
 
     def rollout_error(self, pred: Tensor, truth: Tensor) -> Loss:
         """The authors add up the frames' errors, which sets the two terms' balance."""

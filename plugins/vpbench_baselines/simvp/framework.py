@@ -16,6 +16,7 @@ from vpbench.api import (
     Pointwise,
     Task,
     for_group_norms,
+    frame_coding,
     modulate,
     window,
 )
@@ -44,14 +45,14 @@ class Framework(Model):
         super().__init__(task, options)
         s, layers = options.spatial_width, range(options.spatial_layers)
         self.one_pass = replace(task, horizon=task.context) if options.recursive else task
-        self.change = FrameChange.for_task(task) if options.change else None
+        self.coding = frame_coding(task, options.change)
         self.standardised = Standardised(task) if options.standardise else None
-        inputs, outputs = (self.change.inputs, self.change.outputs) if self.change else (task.channels, task.channels)
+        inputs, outputs = self.coding.inputs, self.coding.outputs
         self.encoder: Any = nn.Sequential(*(_spatial(s if i else inputs, s, down=i % 2 == 1) for i in layers))
         self.decoder: Any = nn.Sequential(*(_spatial(s, s, up=i % 2 == 0) for i in layers))
         self.readout = Pointwise(s, outputs)
-        if self.change:
-            self.change.start_at_zero(self.readout)
+        if options.change:
+            FrameChange.start_at_zero(self.readout)
         widths = [*self.add_translator(task.context * s, self.one_pass.horizon * s), self.one_pass.horizon * s]
         # Made last, so that one seed gives the other weights the same values with and without conditions.
         conditioned = task.classes or task.conditions
@@ -82,13 +83,9 @@ class Framework(Model):
             steering, of_frames = self.steering(label, given)
             scale, shift = of_frames.chunk(2, 2)  # the translator's output holds the frames' channels in turn
             steering[-1] = steering[-1] + torch.cat([scale.flatten(1), shift.flatten(1)], 1)
-        if self.change:
-            previous = self.change.frames_before(context)
-            output = self._network(self.change.features(context, previous), steering)
-            return self.change.apply(context[:, -1], previous[:, -1], output)
         if self.standardised:
             return self.standardised.undo(self._network(self.standardised(context), steering))
-        return self._network(context, steering)
+        return self.coding.through(lambda video: self._network(video, steering), context)
 
     def _network(self, context: Tensor, steering: list[Tensor]) -> Tensor:
         batch, known, _, height, width = context.shape
