@@ -19,7 +19,7 @@ class Model(nn.Module):
     """`label` is a tensor (B,) of class indices where the conditioning holds it, and otherwise None.
 
     A method gets the arguments that it names. It may leave out those that it does not need, and a loss may add
-    `progress`, which goes from 0 to 1 over the training: a float, or under `train.compile` a tensor with no axes.
+    `progress`, which goes from 0 to 1 over the training: a float, or in a compiled or CUDA graph a tensor with no axes.
 
     Other conditions arrive by name too, such as `actions`, as `task.conditions` describes them, or as None under a
     conditioning that withholds them. `**conditions` gets all that are given.
