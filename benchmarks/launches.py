@@ -18,7 +18,8 @@ from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
-from vpbench.runtime.meta import META, meta_as_gpu
+from vpbench.runtime.meta import META
+from vpbench.testing.devices import meta_as_gpu
 
 aten = torch.ops.aten
 NO_KERNEL = {aten._unsafe_view, aten.empty, aten.empty_like, aten.empty_strided, aten.new_empty, aten.new_empty_strided}

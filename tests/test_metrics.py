@@ -11,7 +11,7 @@ import vpbench
 from helpers import TINY, noise, rows, run, stamps
 from toys import Tiny
 from vpbench import UserError
-from vpbench.api import MetricSpec, TorchMetric
+from vpbench.api import MetricSpec, TorchMetric, Weights
 from vpbench_fvd import I3D_WEIGHTS
 from vpbench_fvd.distances import frechet_distance, kernel_distance
 from vpbench_fvd.i3d import I3D
@@ -76,6 +76,31 @@ def test_adding_fvd_and_lpips_to_finished_runs_trains_nothing_and_shares_feature
     assert all({"fvd", "kvd", "lpips"} <= row["metrics"].keys() for row in rows(board).values())
     assert sum(calls) == 2 * (3 + 1)  # two clips: once for each row, and once for the truth
     assert any("fvd is unreliable on 2 clips" in note for note in board["tables"][0]["notes"])
+
+
+def test_a_pretrained_network_is_built_once_for_each_file_and_never_shared(tmp_path, monkeypatch):
+    monkeypatch.setenv("VPBENCH_WEIGHTS", str(tmp_path))
+    weights, built = Weights("w.pt", "", ""), []
+
+    def build(state):
+        built.append(state["w"].tolist())
+        return state["w"]
+
+    torch.save({"w": torch.ones(1)}, "w.pt")
+    weights.network(build).zero_()
+    assert weights.network(build).tolist() == [1]
+    torch.save({"w": torch.ones(100)}, "w.pt")
+    assert len(weights.network(build)) == 100
+    assert list(map(len, built)) == [1, 100]
+
+
+@torch.no_grad()
+def test_i3d_gives_the_same_logits_with_and_without_onednn(seeded_weights, monkeypatch):
+    monkeypatch.setattr("vpbench_fvd.i3d.SIDE", 32)
+    network, clip = I3D_WEIGHTS.network(I3D), torch.from_numpy(noise(1, 9, 3, 16, 16)) / 255
+    fast = network(clip)
+    monkeypatch.setattr("vpbench_fvd.i3d.ONEDNN_ON_X86", False)
+    torch.testing.assert_close(network(clip), fast, rtol=0, atol=1e-5 * float(fast.abs().max()))
 
 
 @pytest.mark.parametrize(

@@ -11,7 +11,8 @@ import torch
 import vpbench
 from jobs.common import Jobs, Setting, Work
 from vpbench import files
-from vpbench.evaluation.loop import default_batch_size, evaluate
+from vpbench.evaluation.batching import default_batch_size
+from vpbench.evaluation.loop import evaluate
 from vpbench.plan.datasets import plan_one
 from vpbench.plan.metrics import plan_for_files
 from vpbench.runtime.callbacks import Callbacks

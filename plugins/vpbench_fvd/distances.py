@@ -36,7 +36,7 @@ class _OnI3D(SetMetric):
     def __init__(self, options: Any) -> None:
         super().__init__(options)
         try:
-            self.network = I3D(I3D_WEIGHTS.load())
+            self.network = I3D_WEIGHTS.network(I3D)
         except KeyError:
             raise UserError(f"{I3D_WEIGHTS.path()} holds another network. Replace it with {I3D_WEIGHTS.url}") from None
 

@@ -11,6 +11,7 @@ from vpbench.api import channels_last
 
 BATCH_NORM_EPS = 1e-3  # TensorFlow's; PyTorch's default moves FVD in its third digit
 SIDE = 224
+ONEDNN_ON_X86 = torch.backends.mkldnn.is_available() and torch.backends.cpu.get_cpu_capability().startswith("AVX")
 
 Triple = tuple[int, int, int]
 
@@ -19,6 +20,14 @@ def _pad_same(x: Tensor, kernel: tuple[int, ...], stride: Triple) -> Tensor:
     """TensorFlow's "same": an odd amount of padding has its larger half at the end."""
     amounts = [max(k - (size % s or s), 0) for size, k, s in zip(x.shape[2:], kernel, stride, strict=True)]
     return F.pad(x, [half for amount in reversed(amounts) for half in (amount // 2, amount - amount // 2)])
+
+
+def _convolve(x: Tensor, weight: Tensor, bias: Tensor, stride: int, padding: int) -> Tensor:
+    """For a single short clip, `conv3d` passes over oneDNN for a kernel that has a quarter of its speed."""
+    x, weight = channels_last(x), channels_last(weight)
+    if x.is_cpu and ONEDNN_ON_X86:
+        return torch.mkldnn_convolution(x, weight, bias, [padding] * 3, [stride] * 3, [1] * 3, 1)
+    return F.conv3d(x, weight, bias, stride, padding)
 
 
 def max_pool(x: Tensor, kernel: Triple, stride: Triple) -> Tensor:
@@ -51,14 +60,14 @@ class Unit(nn.Module):
         self.widths = [len(state[f"{name}.bn.bias"]) for name in names]
 
     def forward(self, x: Tensor) -> Tensor:
-        return F.conv3d(x, channels_last(self.weight), self.bias, padding=self.weight.shape[-1] // 2).relu_()
+        return _convolve(x, self.weight, self.bias, stride=1, padding=self.weight.shape[-1] // 2).relu_()
 
 
 class Stem(Unit):
     def forward(self, x: Tensor) -> Tensor:
         # Three equal channels under three kernels are one channel under the kernels' sum.
-        weight = channels_last(self.weight if x.shape[1] == 3 else self.weight.sum(1, keepdim=True))
-        x = F.conv3d(_pad_same(x, weight.shape[2:], (2, 2, 2)), weight, self.bias, stride=2)
+        weight = self.weight if x.shape[1] == 3 else self.weight.sum(1, keepdim=True)
+        x = _convolve(_pad_same(x, weight.shape[2:], (2, 2, 2)), weight, self.bias, stride=2, padding=0)
         return channels_last(x.relu_())
 
 

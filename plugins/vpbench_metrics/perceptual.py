@@ -20,19 +20,21 @@ class _LPIPS(FrameMetric):
 
     def __init__(self, options: Any) -> None:
         super().__init__(options)
+        self.network = self.weights.network(self._build)
+
+    @classmethod
+    def _build(cls, state: dict[str, Tensor]) -> lpips.LPIPS:
         # Built without values, so that the package neither downloads a network nor fills one at random.
         with warnings.catch_warnings(action="ignore"), torch.device("meta"):
-            self.network = lpips.LPIPS(net=self.trunk, pretrained=False, pnet_rand=True, verbose=False)
-        linear = Path(lpips.__file__).parent / "weights" / "v0.1" / f"{self.trunk}.pth"
-        self.network.load_state_dict(read_tensors(linear), strict=False, assign=True)
-        state = self.weights.load()
+            network = lpips.LPIPS(net=cls.trunk, pretrained=False, pnet_rand=True, verbose=False)
+        linear = Path(lpips.__file__).parent / "weights" / "v0.1" / f"{cls.trunk}.pth"
+        network.load_state_dict(read_tensors(linear), strict=False, assign=True)
         try:  # the package's `slice2.3.weight` is torchvision's `features.3.weight`
-            trunk = {key: state[f"features.{key.partition('.')[2]}"] for key in self.network.net.state_dict()}
-            self.network.net.load_state_dict(trunk, assign=True)
+            trunk = {key: state[f"features.{key.partition('.')[2]}"] for key in network.net.state_dict()}
+            network.net.load_state_dict(trunk, assign=True)
         except (KeyError, RuntimeError):
-            raise UserError(
-                f"{self.weights.path()} holds another network. Replace it with {self.weights.url}"
-            ) from None
+            raise UserError(f"{cls.weights.path()} holds another network. Replace it with {cls.weights.url}") from None
+        return network
 
     def score(self, pred: Tensor, truth: Tensor, context: Tensor) -> Tensor:
         for weight in self.network.parameters():  # here, where the device is known; it copies only once

@@ -3,9 +3,12 @@
 import os
 import zipfile
 from collections import OrderedDict
+from collections.abc import Callable
+from copy import deepcopy
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from vpbench.downloads import download
 from vpbench.errors import UserError
@@ -13,6 +16,8 @@ from vpbench.files import cache_root, make_writable
 
 if TYPE_CHECKING:
     from torch import Tensor
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -47,6 +52,18 @@ class Weights:
 
     def load(self) -> dict[str, "Tensor"]:
         return read_tensors(self.path())
+
+    def network(self, build: Callable[[dict[str, "Tensor"]], T]) -> T:
+        """A copy of `build(self.load())`, which a process computes once for all its runs."""
+        path = self.path()
+        status = path.stat()
+        built: T = _built(build, path, (status.st_size, status.st_mtime_ns, status.st_ctime_ns))
+        return deepcopy(built)
+
+
+@lru_cache(maxsize=4)
+def _built(build: Callable[[dict[str, "Tensor"]], Any], path: Path, stamp: tuple[int, ...]) -> Any:
+    return build(read_tensors(path))
 
 
 def read_tensors(path: Path) -> dict[str, "Tensor"]:

@@ -5,8 +5,7 @@ from typing import Any, get_args
 
 import torch
 
-from vpbench import console
-from vpbench.api import PooledMetric, SetMetric, Task, UserError
+from vpbench.api import PooledMetric, SetMetric, UserError
 from vpbench.data.file_series import holds_fields
 from vpbench.data.footage import Reading
 from vpbench.data.levels import NotPicturesError
@@ -15,15 +14,13 @@ from vpbench.data.shaping import Colour, Shaping
 from vpbench.errors import choose
 from vpbench.evaluation.field_pairs import History, as_field, is_field
 from vpbench.evaluation.pairs import TRUTH_FLAGS, Pairs, named_sources, pair_sources
-from vpbench.evaluation.ranges import Overshoot, range_of_truth
-from vpbench.evaluation.scoring import MetricRunner
-from vpbench.evaluation.streaming import score_streamed, summary
-from vpbench.evaluation.unpaired import Unpaired
-from vpbench.plan.metrics import MetricPlan, applicable, plan_for_files
+from vpbench.evaluation.ranges import range_of_truth
+from vpbench.evaluation.streaming import score_streamed
+from vpbench.evaluation.unpaired import Unpaired, score_sets
+from vpbench.plan.metrics import MetricPlan, plan_for_files
 from vpbench.plan.overrides import Keys
 from vpbench.plan.study import listed
 from vpbench.registry.versions import one_version
-from vpbench.runtime.batches import to_tensor
 from vpbench.runtime.devices import devices
 
 Range = tuple[float, float] | None
@@ -80,7 +77,7 @@ def score(
         if unpaired:
             _check_unpaired(plans, of_sets)
             sets = Unpaired(list(preds.values()), list(truths.values()), (pred_reading, truth_reading), context)
-            return _score_sets(of_sets, sets, place) | {"layouts": sets.inferred}
+            return score_sets(of_sets, sets, place) | {"layouts": sets.inferred}
         try:
             return score_pairs((pred_reading, truth_reading))
         except NotPicturesError:
@@ -105,26 +102,3 @@ def _check_unpaired(plans: list[MetricPlan], of_sets: list[MetricPlan]) -> None:
             raise UserError(f"{plan.name} needs each prediction's own truth, so it cannot go with --unpaired.")
     if not of_sets:
         raise UserError("--unpaired needs a metric that compares sets, such as --metric fvd.")
-
-
-def _score_sets(plans: list[MetricPlan], sets: Unpaired, device: torch.device) -> dict[str, Any]:
-    counts, first = sets.counts(), next(sets.clips("pred"))
-    frames, height, width, channels = first.shape
-    task = Task(channels, height, width, 0, frames)
-    applicable(plans, task, min(counts.values()))
-    runner, overshoot = MetricRunner(plans, device, task), Overshoot()
-    with console.bars() as bars:
-        for side, count in counts.items():
-            for done, clip in enumerate(sets.clips(side, like=first), 1):
-                video = to_tensor(clip[None], device)
-                runner.add_to_set(side, video[None], video[:, :0])
-                if side == "pred":
-                    overshoot.add(clip)
-                bars.update(f"scoring {side}", done, count)
-    return {
-        "clips": counts["pred"],
-        "truth_clips": counts["truth"],
-        "frames": len(first),
-        "metrics": summary(runner, min(counts.values())),
-        "clamped": overshoot.tell(),
-    }

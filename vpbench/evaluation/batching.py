@@ -9,12 +9,24 @@ import torch
 from torch.nn.modules.module import register_module_forward_pre_hook
 
 from vpbench.data.clips import FixedClips
+from vpbench.data.protocol import EvaluationSet
 from vpbench.machine import rank, world_size
 from vpbench.runtime.batches import Batch, collate
 from vpbench.runtime.callbacks import InterruptedRunError
 from vpbench.runtime.devices import is_out_of_memory
 
 T = TypeVar("T")
+
+BATCH_VALUES = 1 << 21  # pixels times channels in a batch, unless one clip has more
+
+
+def default_batch_size(data: EvaluationSet, device: torch.device, samples: int = 1) -> int:
+    info = data.info
+    pixels = info.height * info.width
+    room = BATCH_VALUES * (1 if device.type == "cpu" else 8)
+    # With small frames a GPU waits for each launch, so it gets as many pixels as 64 clips of 64 x 64 have.
+    most = min(max(64 * 64**2 // pixels, 64), 256) if device.type == "cuda" else 16
+    return min(max(room // (samples * info.horizon * info.channels * pixels), 1), most)
 
 
 def own_share(count: int) -> range:

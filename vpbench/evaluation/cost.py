@@ -13,7 +13,7 @@ from vpbench.api import Task
 from vpbench.api.calling import call
 from vpbench.plan.entries import Entry
 from vpbench.runtime.batches import collate, zero_clip
-from vpbench.runtime.meta import meta_as_gpu
+from vpbench.runtime.meta import autocast_on_meta
 from vpbench.runtime.seeding import seed_globals
 from vpbench.train.models import new_model
 from vpbench.train.objective import Objective, Stage
@@ -41,7 +41,7 @@ def count_gflop(entry: Entry, task: Task, device: str = "meta", clips: int = 1) 
     standard = {"context": batch.split(task.context)[0], "horizon": task.horizon, "label": batch.label}
     standard["generators"] = [torch.Generator().manual_seed(i) for i in range(clips)]
     training = 0.0
-    with torch.no_grad(), meta_as_gpu() if device == "meta" else nullcontext():
+    with torch.no_grad(), autocast_on_meta() if device == "meta" else nullcontext():
         for update, _ in updates_of(model):
             start, stop = update.span
             training += (stop - start) * gflop(partial(Objective(model, entry, update), batch, Stage(0.0), draws))

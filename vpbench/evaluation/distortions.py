@@ -8,9 +8,9 @@ import torch
 
 from vpbench.conditioning import TIME
 from vpbench.data.protocol import EvaluationSet
-from vpbench.evaluation.batching import in_batches
+from vpbench.evaluation.batching import default_batch_size, in_batches
 from vpbench.evaluation.distorting import distort
-from vpbench.evaluation.loop import default_batch_size, runner_for
+from vpbench.evaluation.loop import runner_for
 from vpbench.evaluation.results import Result
 from vpbench.evaluation.scoring import MetricRunner
 from vpbench.plan.metrics import MetricPlan

@@ -19,7 +19,7 @@ from vpbench.evaluation.batching import in_batches, own_share
 from vpbench.evaluation.bookmarks import Bookmark, Scored
 from vpbench.evaluation.gallery import Gallery
 from vpbench.evaluation.results import Result
-from vpbench.evaluation.scoring import BATCH_VALUES, MetricRunner, Parts
+from vpbench.evaluation.scoring import MetricRunner, Parts
 from vpbench.machine import world_size
 from vpbench.plan.metrics import MetricPlan
 from vpbench.records.store import DamagedError, read_arrays, write_arrays
@@ -28,7 +28,6 @@ from vpbench.runtime.batches import Batch, collate, training_frames
 from vpbench.runtime.callbacks import Callbacks, InterruptedRunError
 
 OTHER_ACTIONS = 3  # sequences under which the first clip is shown
-MOST_CLIPS = {"cpu": 16, "cuda": 64}
 
 Predict = Callable[[Batch, range, int, int], Tensor]
 """(batch, clip numbers, horizon, sample) -> (B, T, C, H, W), not clamped"""
@@ -39,13 +38,6 @@ class Measurements:
     results: list[Result]
     labels: np.ndarray
     gallery: Gallery
-
-
-def default_batch_size(data: EvaluationSet, device: torch.device, samples: int = 1) -> int:
-    info = data.info
-    values = samples * info.horizon * info.channels * info.height * info.width
-    room = BATCH_VALUES * (1 if device.type == "cpu" else 8)
-    return min(max(room // values, 1), MOST_CLIPS.get(device.type, 16))
 
 
 def runner_for(metrics: Sequence[MetricPlan], data: EvaluationSet, device: torch.device) -> MetricRunner:

@@ -144,8 +144,8 @@ class Pairs:
                 f"{name} has frames of {f.shape[1]}x{f.shape[0]} with {f.shape[2]} channels"
                 for name, f in zip(names, (pred[0][0], truth[0]), strict=True)
             ]
-            mend = " Use --colour grey or --colour rgb." if pred[0][0].shape[:2] == truth[0].shape[:2] else ""
-            raise UserError(f"{sizes[0]}, but {sizes[1]}.{mend}")
+            advice = " Use --colour grey or --colour rgb." if pred[0][0].shape[:2] == truth[0].shape[:2] else ""
+            raise UserError(f"{sizes[0]}, but {sizes[1]}.{advice}")
         room = MAX_FRAMES if self.whole else max(PIECE_VALUES // (pred[0][0].size * ours.samples), 2)
         while True:
             pred += islice(preds, room)

@@ -18,9 +18,8 @@ from vpbench.records.schema import MetricRecord
 from vpbench.runtime.devices import full_precision
 from vpbench.stats.pooled import TERMS
 
-BATCH_VALUES = 1 << 21  # pixels times channels in a batch, unless one clip has more
-
 AnyMetric = FrameMetric | PooledMetric | SampleMetric | SetMetric | SwapMetric
+Side = Literal["pred", "truth"]
 Parts = dict[tuple[str, str], list[np.ndarray]]
 """What has been computed so far. Every array's first axis is the clip."""
 VALID = "", "valid"  # the part with each frame's number of valid values
@@ -82,7 +81,7 @@ class MetricRunner:
         for key, values in self._frame_values(samples, truth, context, {}, time).items():
             self.parts[key][-1] = np.concatenate([self.parts[key][-1], values[:, 1:]], 1)
 
-    def add_to_set(self, side: Literal["pred", "truth"], samples: Tensor, context: Tensor) -> None:
+    def add_to_set(self, side: Side, samples: Tensor, context: Tensor) -> None:
         """For set metrics alone, whose two sets need not be pairs."""
         self._append(self._features(side, samples, context))
 
@@ -90,8 +89,8 @@ class MetricRunner:
         for key, values in found.items():
             self.parts[key].append(values)
 
-    def _features(self, side: str, samples: Tensor, context: Tensor) -> dict[tuple[str, str], np.ndarray]:
-        found = {}
+    def _features(self, side: Side, samples: Tensor, context: Tensor) -> dict[tuple[str, str], np.ndarray]:
+        found: dict[tuple[str, str], np.ndarray] = {}
         for key, (plan, metric) in self.features.items():
             if side == "truth" and key in self.true_features:
                 continue

@@ -10,10 +10,11 @@ from torch import Tensor
 from vpbench import console
 from vpbench.api import PooledMetric, Task, TrainingFrames, UserError
 from vpbench.data.scaling import describe_pictures
+from vpbench.evaluation.batching import BATCH_VALUES
 from vpbench.evaluation.field_pairs import History, field_info
 from vpbench.evaluation.pairs import Pairs, Piece
 from vpbench.evaluation.ranges import Overshoot
-from vpbench.evaluation.scoring import BATCH_VALUES, MetricRunner
+from vpbench.evaluation.scoring import MetricRunner
 from vpbench.plan.metrics import MetricPlan, applicable, check_samples
 from vpbench.runtime.batches import to_tensor
 

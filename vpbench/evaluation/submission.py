@@ -17,7 +17,8 @@ from vpbench.data.protocol import Protocol
 from vpbench.data.reading import Footage, Reading, open_footage
 from vpbench.data.shaping import as_float
 from vpbench.errors import UserError
-from vpbench.evaluation.loop import Measurements, default_batch_size, evaluate
+from vpbench.evaluation.batching import default_batch_size
+from vpbench.evaluation.loop import Measurements, evaluate
 from vpbench.evaluation.pairs import PRED_FLAGS
 from vpbench.evaluation.ranges import Overshoot
 from vpbench.evaluation.storing import store

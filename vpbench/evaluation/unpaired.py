@@ -3,21 +3,31 @@
 from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
+import torch
 
+from vpbench import console
+from vpbench.api import Task
 from vpbench.api.dataset import MAX_FRAMES
+from vpbench.data.footage import Flags
 from vpbench.data.reading import Footage, Reading, open_footage
 from vpbench.errors import UserError
 from vpbench.evaluation.pairs import PRED_FLAGS, TRUTH_FLAGS, tell_layout
-
-Side = Literal["pred", "truth"]
+from vpbench.evaluation.ranges import Overshoot
+from vpbench.evaluation.scoring import MetricRunner, Side
+from vpbench.evaluation.streaming import summary
+from vpbench.plan.metrics import MetricPlan, applicable
+from vpbench.runtime.batches import to_tensor
 
 
 class Unpaired:
     def __init__(self, preds: list[Any], truths: list[Any], readings: tuple[Reading, Reading], context: int) -> None:
-        self.sides = {"pred": (preds, readings[0], PRED_FLAGS), "truth": (truths, readings[1], TRUTH_FLAGS)}
+        self.sides: dict[Side, tuple[list[Any], Reading, Flags]] = {
+            "pred": (preds, readings[0], PRED_FLAGS),
+            "truth": (truths, readings[1], TRUTH_FLAGS),
+        }
         self.context = context
         self.inferred: dict[str, str] = {}
 
@@ -30,8 +40,7 @@ class Unpaired:
                 yield name, footage
 
     def counts(self) -> dict[Side, int]:
-        sides: tuple[Side, ...] = "pred", "truth"
-        return {side: sum(footage.clips for _, footage in self._footage(side)) for side in sides}
+        return {side: sum(footage.clips for _, footage in self._footage(side)) for side in self.sides}
 
     def clips(self, side: Side, like: np.ndarray | None = None) -> Iterator[np.ndarray]:
         """Each (T, H, W, C), the truth's without its context. All must have the shape of `like`."""
@@ -49,3 +58,26 @@ class Unpaired:
                         f"prediction is {like.shape}. Sets are compared at one length and size."
                     )
                 yield clip
+
+
+def score_sets(plans: list[MetricPlan], sets: Unpaired, device: torch.device) -> dict[str, Any]:
+    counts, first = sets.counts(), next(sets.clips("pred"))
+    frames, height, width, channels = first.shape
+    task = Task(channels, height, width, 0, frames)
+    applicable(plans, task, min(counts.values()))
+    runner, overshoot = MetricRunner(plans, device, task), Overshoot()
+    with console.bars() as bars:
+        for side, count in counts.items():
+            for done, clip in enumerate(sets.clips(side, like=first), 1):
+                video = to_tensor(clip[None], device)
+                runner.add_to_set(side, video[None], video[:, :0])
+                if side == "pred":
+                    overshoot.add(clip)
+                bars.update(f"scoring {side}", done, count)
+    return {
+        "clips": counts["pred"],
+        "truth_clips": counts["truth"],
+        "frames": len(first),
+        "metrics": summary(runner, min(counts.values())),
+        "clamped": overshoot.tell(),
+    }

@@ -11,9 +11,9 @@ import torch
 from vpbench.api import Model
 from vpbench.api.fields import is_clamped
 from vpbench.data.protocol import Protocol
-from vpbench.evaluation.batching import in_batches, own_share
+from vpbench.evaluation.batching import default_batch_size, in_batches, own_share
 from vpbench.evaluation.cost import count_gflop
-from vpbench.evaluation.loop import Predict, default_batch_size, evaluate
+from vpbench.evaluation.loop import Predict, evaluate
 from vpbench.evaluation.predicting import Predictor
 from vpbench.hashing import digest
 from vpbench.plan.entries import Entry

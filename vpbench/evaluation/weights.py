@@ -7,9 +7,9 @@ import torch
 
 from vpbench.conditioning import LABEL
 from vpbench.evaluation import cost
-from vpbench.evaluation.batching import own_share
+from vpbench.evaluation.batching import default_batch_size, own_share
 from vpbench.evaluation.bookmarks import Bookmark
-from vpbench.evaluation.loop import default_batch_size, evaluate
+from vpbench.evaluation.loop import evaluate
 from vpbench.evaluation.predicting import Predictor
 from vpbench.evaluation.storing import store
 from vpbench.hashing import digest

@@ -1,9 +1,8 @@
-"""torch's `meta` device, which has shapes but no values, as a stand-in for a GPU."""
+"""torch's `meta` device, which has shapes but no values, and on which a large model's operations are counted."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
-from unittest.mock import patch
 
 import torch
 
@@ -11,17 +10,15 @@ META = torch.device("meta")
 
 
 @contextmanager
-def meta_as_gpu() -> Iterator[None]:
-    """Within it, what torch offers on a GPU but refuses on `meta` is allowed: autocast, fused and foreach kernels."""
-    start_autocast = torch.autocast.__init__
+def autocast_on_meta() -> Iterator[None]:
+    """A model may call `torch.autocast(x.device.type)`, which torch refuses for `meta`."""
+    original = torch.autocast.__init__
 
     def start(self: torch.autocast, device_type: str, *args: Any, **kwargs: Any) -> None:
-        start_autocast(self, "cpu" if device_type == "meta" else device_type, *args, **kwargs)
+        original(self, "cpu" if device_type == "meta" else device_type, *args, **kwargs)
 
-    with (
-        patch.object(torch.autocast, "__init__", start),
-        patch("torch.optim.optimizer._get_fused_kernels_supported_devices", lambda: ["cpu", "meta"]),
-        patch("torch.optim.optimizer._get_foreach_kernels_supported_devices", lambda: ["meta"]),
-        patch("torch.utils._foreach_utils._get_foreach_kernels_supported_devices", lambda: ["meta"]),
-    ):
+    torch.autocast.__init__ = start  # type: ignore[method-assign]
+    try:
         yield
+    finally:
+        torch.autocast.__init__ = original  # type: ignore[method-assign]

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
+from unittest.mock import patch
 
 import torch
 from torch import Tensor
@@ -13,13 +14,25 @@ from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
-from vpbench.runtime.meta import meta_as_gpu
+from vpbench.runtime.meta import autocast_on_meta
 from vpbench.testing.contract import BrokenContractError, NotApplicableError
 
 aten = torch.ops.aten
 COPIES = aten._to_copy, aten.copy_
 INDEXING = aten.index, aten.index_put, aten.index_put_, aten._index_put_impl_
 FROM_PYTHON = torch.tensor, torch.as_tensor, torch.asarray, Tensor.new_tensor
+
+
+@contextmanager
+def meta_as_gpu() -> Iterator[None]:
+    """Within it, what torch offers on a GPU but refuses on `meta` is allowed: autocast, fused and foreach kernels."""
+    with (
+        autocast_on_meta(),
+        patch("torch.optim.optimizer._get_fused_kernels_supported_devices", lambda: ["cpu", "meta"]),
+        patch("torch.optim.optimizer._get_foreach_kernels_supported_devices", lambda: ["meta"]),
+        patch("torch.utils._foreach_utils._get_foreach_kernels_supported_devices", lambda: ["meta"]),
+    ):
+        yield
 
 
 @contextmanager
