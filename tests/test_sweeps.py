@@ -4,6 +4,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from scipy.stats import kendalltau
 
 import vpbench
 from helpers import TINY, TINY_DATA, flags, mse, noise, rows, run, stamps
@@ -12,6 +13,7 @@ from test_tuning import Wide
 from toys import Tiny, TinyRecurrent
 from vpbench import UserError
 from vpbench.api import ModelSpec, Task
+from vpbench.evaluation.cost import count_gflop
 from vpbench.launch.estimate import Estimator
 from vpbench.plan.entries import plan_entry
 from vpbench.plan.metrics import plan_metrics
@@ -144,6 +146,43 @@ def test_the_table_says_whether_the_ranking_held_from_one_budget_to_the_next():
     assert "From 8 clips to 80 clips, the ranking held." in str(board)
     assert "tortoise overtook hare (resolved at both budgets)" in str(board)
     assert list(Path("runs/figures").glob("*-compute.svg"))
+
+
+def test_a_ranking_of_many_rows_is_summed_up_and_only_its_resolved_reversals_are_named():
+    levels = {f"twin {i}": (0.3 + i * 0.002, 0.2 - i * 0.002) for i in range(4)}
+    levels |= {"late": (0.5, 0.1), "poor": (0.9, 0.8)}
+    for model, both in levels.items():
+        for steps, level in zip((1, 10), both, strict=True):
+            write_row(model, level, options={"train.steps": steps}, training_clips=8 * steps, spread=0.004)
+    board = vpbench.leaderboard()
+    (step,) = board.to_dict()["tables"][0]["budgets"]
+    assert step["kendall_tau"] == pytest.approx(kendalltau(*zip(*levels.values(), strict=True)).statistic)
+    assert "the ranking changed in 10 of 15 pairs (Kendall's τ = -0.33): late overtook twin" in str(board)
+    assert str(board).count("overtook") == 4
+    assert "6 other reversals are not resolved at both budgets." in str(board)
+
+
+def test_a_row_is_marked_as_unresolved_only_from_the_best_of_its_own_budget():
+    for model, level, steps in [("a", 0.1, 10), ("b", 0.5, 1), ("c", 0.501, 1), ("d", 0.9, 1)]:
+        write_row(model, level, options={"train.steps": steps}, training_clips=8 * steps)
+    board = vpbench.leaderboard()
+    assert [name for name, row in rows(board.to_dict()).items() if row["unresolved_from_best"]] == ["c"]
+    assert "† Not resolved from the best row with the same budget on mse." in str(board)
+
+
+def test_operations_are_counted_once_for_all_budgets_and_learning_rates(monkeypatch):
+    counted = []
+
+    def count(entry, *arguments):
+        counted.append(entry.model_options.width)
+        return count_gflop(entry, *arguments)
+
+    monkeypatch.setattr("vpbench.evaluation.cost.count_gflop", count)
+    keys = UNBUDGETED | {"train.validations": 0}
+    found = rows(run(Wide, keys, tune=1, sweep={"train.clips": [2, 4], "model.width": [2, 3]}))
+    assert counted == [2, 3]
+    costs = {row["training_flop"] / row["training_clips"] for row in found.values() if row["training_flop"]}
+    assert max(costs) == pytest.approx(1.5 * min(costs))
 
 
 def test_the_estimate_counts_validation_and_metrics(monkeypatch):

@@ -17,6 +17,7 @@ ARCHIVE = "published.tar.xz"
 OLD_ARCHIVE = "published.zip"
 ARCHIVES = OLD_ARCHIVE, ARCHIVE
 LARGEST = 1 << 31
+BLOCK = 1 << 22  # a read reserves as much memory as it asks for
 # Names become paths, and archives come from strangers. These are DATASET/RUN/FILE and studies/FILE.
 MEMBER = re.compile(r"([\w+-]+/){1,2}[\w+-][\w.+-]*", re.ASCII)
 READ_ERRORS = OSError, EOFError, ValueError, RuntimeError
@@ -52,12 +53,14 @@ def _check_size(path: Path, sizes: Iterable[int]) -> None:
 
 
 def _read_tar(path: Path) -> dict[str, bytes]:
+    content = bytearray()
     with lzma.open(path) as file:
-        content = file.read(LARGEST + 1)  # to its end, where the checksum is
-    _check_size(path, [len(content)])
+        while block := file.read(BLOCK):  # to its end, where the checksum is
+            content += block
+            _check_size(path, [len(content)])
     with tarfile.open(fileobj=io.BytesIO(content), mode="r:") as archive:
         members = [member for member in archive if member.isfile() and MEMBER.fullmatch(member.name)]
-        return {member.name: content[member.offset_data : member.offset_data + member.size] for member in members}
+        return {one.name: bytes(content[one.offset_data : one.offset_data + one.size]) for one in members}
 
 
 def _read_zip(path: Path) -> dict[str, bytes]:

@@ -40,6 +40,11 @@ class MetricRecord(Stored):
     """For such a column, the definition of the whole metric."""
     unit: str | None = None
 
+    @property
+    def sign(self) -> int:
+        """A score times this is a loss: lower is better."""
+        return -1 if self.better == "higher" else 1
+
     def is_of(self, definition: str) -> bool:
         return definition in (self.definition, self.part_of)
 

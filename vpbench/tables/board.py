@@ -100,13 +100,8 @@ def _rank(table: Table, asked: str | None, claims: Sequence[Claims]) -> None:
     choices = [table.heading_named(asked) if asked else None, *map(table.heading_of, claims)]
     choices += map(table.heading_named, ["mse", *table.columns])
     table.primary = next(filter(None, choices), "")
-    sign = -1 if table.primary and table.columns[table.primary].better == "higher" else 1
-
-    def position(row: Row) -> tuple[float, str]:
-        cell = table.cell(row, table.primary)
-        return sign * cell.estimate.mean if cell else math.inf, row.name
-
-    table.rows.sort(key=position)
+    losses = table.losses(table.primary)
+    table.rows.sort(key=lambda row: (losses.get(row.key, math.inf), row.name))
 
 
 def rows_named(table: Table, name: str) -> list[Row]:

@@ -1,14 +1,17 @@
 """Rows that differ only in their budget: curves of error against compute, and whether the ranking holds along them."""
 
-from collections import defaultdict
 from dataclasses import dataclass
 from itertools import combinations, pairwise
+from math import comb
 
 from vpbench.tables.rows import Budget, Row, Table
 from vpbench.tables.verdicts import Contrast, Terms, compare, decide
 
 Curves = dict[str, dict[Budget, Row]]
-"""By the rows' name without the budget, from the least budget up."""
+"""By the rows' name without the budget, best first. Each goes from the least budget up."""
+
+MOST_NAMED = 5
+"""If more reversals are unresolved, a sentence only counts them."""
 
 
 @dataclass(frozen=True)
@@ -24,11 +27,17 @@ class Reversal:
 class Step:
     smaller: Budget
     larger: Budget
+    pairs: int
+    """Of the rows that have both budgets."""
     reversals: list[Reversal]
+
+    @property
+    def kendall_tau(self) -> float:
+        return 1 - 2 * len(self.reversals) / self.pairs
 
 
 def curves(table: Table) -> Curves:
-    found: Curves = defaultdict(dict)
+    found: Curves = {row.family: {} for row in table.shown}
     rows = [(row.budget, row) for row in table.shown if row.budget and table.cell(row, table.primary)]
     for budget, row in sorted(rows, key=lambda pair: pair[0]):
         found[row.family].setdefault(budget, row)
@@ -52,7 +61,7 @@ def steps(table: Table) -> list[Step]:
         if swapped:
             before, after = (_leads(table, {name: lines[name][at] for name in names}) for at in (smaller, larger))
             reversals = [Reversal(a, b, {frozenset((a, b))} <= before & after) for a, b in swapped]
-        found.append(Step(smaller, larger, reversals))
+        found.append(Step(smaller, larger, comb(len(names), 2), reversals))
     return found
 
 
@@ -70,8 +79,15 @@ def sentence(step: Step) -> str:
     span = f"From {step.smaller} to {step.larger}, the ranking"
     if not step.reversals:
         return f"{span} held."
-    changes = (
+    named = [one for one in step.reversals if one.resolved]
+    unresolved = len(step.reversals) - len(named)
+    changes = [
         f"{one.ahead} overtook {one.behind} ({'resolved' if one.resolved else 'not resolved'} at both budgets)"
-        for one in step.reversals
-    )
-    return f"{span} changed: {'; '.join(changes)}."
+        for one in (named if unresolved > MOST_NAMED else step.reversals)
+    ]
+    if unresolved > MOST_NAMED:
+        changes.append(f"{unresolved} {'other ' * bool(named)}reversals are not resolved at both budgets")
+    if step.pairs > 1:
+        span += f" changed in {len(step.reversals)} of {step.pairs} pairs (Kendall's τ = {step.kendall_tau:.2f})"
+        return f"{span}: {'; '.join(changes)}."
+    return f"{span} changed: {changes[0]}."

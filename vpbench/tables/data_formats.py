@@ -12,7 +12,7 @@ import numpy as np
 
 from vpbench.tables import budgets, distortions, notes, summary_formats
 from vpbench.tables.board import Board
-from vpbench.tables.document import by_class, by_frame
+from vpbench.tables.breakdowns import by_class, by_frame
 from vpbench.tables.markup import printable
 from vpbench.tables.rows import UNFINISHED, Cell, Row, Table
 from vpbench.tables.summary import summaries
@@ -59,6 +59,7 @@ def _step(step: budgets.Step) -> dict[str, Any]:
         "from": step.smaller.amount,
         "to": step.larger.amount,
         "ranking_held": not step.reversals,
+        "kendall_tau": step.kendall_tau,
         "reversals": [asdict(reversal) for reversal in step.reversals],
     }
 

@@ -1,20 +1,17 @@
 """A leaderboard as headings, sentences and grids of plain text, which each format then escapes in its own way."""
 
-from collections.abc import Iterator, Mapping, Sequence
-
-import numpy as np
+from collections.abc import Iterator
 
 from vpbench.conditioning import added_conditions, conditions_of
 from vpbench.errors import UserError
 from vpbench.stats.differences import resolved
-from vpbench.stats.intervals import Estimate, estimate
 from vpbench.tables import distortions, notes, summary_formats, terms
 from vpbench.tables.board import Board
-from vpbench.tables.grids import Grid, Section, Text, lines_of, name_of, numbers, p_value
+from vpbench.tables.breakdowns import breakdown
+from vpbench.tables.grids import Grid, Section, Text, name_of, numbers, p_value
 from vpbench.tables.layout import Layout
 from vpbench.tables.notation import Measured
 from vpbench.tables.ranking import ranking, side_by_side
-from vpbench.tables.rows import Cell, Table
 from vpbench.tables.summary import summaries
 from vpbench.tables.verdicts import Contrast
 
@@ -34,7 +31,7 @@ def sections(board: Board, layout: Layout) -> list[Section]:
         own = [contrast for contrast in board.contrasts if contrast.table is table]
         grids = [] if layout.side_by_side else [ranking(table, layout)]
         breakdowns = dict.fromkeys(layout.by if layout.paper and layout.by else [*table.by, *layout.by])
-        grids += [grid for kind in breakdowns if (grid := _breakdown(table, kind, layout))]
+        grids += [grid for kind in breakdowns if (grid := breakdown(table, kind, layout))]
         if against := [contrast for contrast in own if contrast.kind == "baseline"]:
             grids.append(_verdicts("Verdicts", against))
         grids += filter(None, (terms.searches(table), terms.by_budget(table, layout.spread)))
@@ -66,39 +63,6 @@ def _added(contrast: Contrast) -> str:
     """In words, what the first row is given and the second is not."""
     names = added_conditions(contrast.a.record.conditioning, contrast.b.record.conditioning)
     return " and ".join(f"the {name}" for name in names)
-
-
-def by_class(table: Table, cell: Cell) -> dict[str, Estimate]:
-    if table.labels is None or not cell.per_frame:
-        return {}
-    members = {name: table.labels == i for i, name in enumerate(table.protocol.classes)}
-    return _defined({name: cell.over(clips) for name, clips in members.items() if clips.any()})
-
-
-def by_frame(cell: Cell) -> dict[str, Estimate]:
-    return _defined({f"+{i}": values for i, values in enumerate(zip(*cell.per_frame, strict=True), 1)})
-
-
-def _defined(per_seed: Mapping[str, Sequence[float]]) -> dict[str, Estimate]:
-    return {name: estimate(values) for name, values in per_seed.items() if np.isfinite(values).all()}
-
-
-def _breakdown(table: Table, kind: str, layout: Layout) -> Grid | None:
-    cells = [(row, cell) for row in table.shown if (cell := table.cell(row, table.primary))]
-    parts = [by_class(table, cell) if kind == "class" else by_frame(cell) for _, cell in cells]
-    if not any(parts):
-        return None
-    fullest = max(parts, key=len)
-    keys, notation = list(fullest), table.notation(table.primary)
-    # All columns are of one metric, so they share their precision.
-    measured = [Measured.of(part[key], layout.spread) if key in part else None for part in parts for key in keys]
-    written = numbers(measured, notation)
-    columns = [list(map(Text, keys)), *(written[i : i + len(keys)] for i in range(0, len(written), len(keys)))]
-    headings = [kind, *(row.name for row, _ in cells)]
-    grid = Grid("breakdowns", f"{notation.heading(table.primary)} by {kind}", headings, lines_of(columns))
-    grid.named = [None, *(row for row, _ in cells)]
-    grid.caption = f"{notes.cells(layout.spread)}." if layout.paper else ""
-    return grid
 
 
 def _verdicts(title: str, contrasts: list[Contrast]) -> Grid:

@@ -72,7 +72,8 @@ def remarks(table: Table, marked: bool) -> Iterator[str]:
     """What any reader of the numbers must know."""
     yield from table.protocol.notes
     if marked:
-        yield f"† Not resolved from the best row on {table.primary}."
+        best = "the best row with the same budget" if budgets_differ(table.shown) else "the best row"
+        yield f"† Not resolved from {best} on {table.primary}."
     for heading in table.shown_scores:
         yield from unreliable(heading, table.columns[heading], table.protocol)
     yield from trivial_wins(table)

@@ -210,22 +210,22 @@ class Table:
     def cell(self, row: Row, heading: str) -> Cell | None:
         return row.cells.get(self.columns[heading].definition) if heading in self.columns else None
 
-    def _losses(self, heading: str) -> dict[str, float]:
+    def losses(self, heading: str) -> dict[str, float]:
         """Each row's mean by its key, signed so that lower is better. Empty if the column has no direction."""
-        if heading not in self.columns or (better := self.columns[heading].better) is None:
+        if heading not in self.columns or self.columns[heading].better is None:
             return {}
-        sign = 1 if better == "lower" else -1
+        sign = self.columns[heading].sign
         return {row.key: sign * cell.estimate.mean for row in self.rows if (cell := self.cell(row, heading))}
 
     def best_trivial(self, heading: str | None = None) -> Row | None:
         """Shown or not; by default on the primary metric."""
-        losses = self._losses(heading or self.primary)
+        losses = self.losses(heading or self.primary)
         trivial = [row for row in self.rows if row.trivial and row.key in losses]
         return min(trivial, key=lambda row: losses[row.key], default=None)
 
     def no_better_than(self, other: Row, heading: str) -> list[Row]:
         """Among the models that are shown."""
-        losses = self._losses(heading)
+        losses = self.losses(heading)
         models = [row for row in self.shown if not row.trivial and row.key in losses]
         return [row for row in models if losses[row.key] >= losses[other.key]]
 

@@ -88,7 +88,7 @@ def _weight(table: Table) -> float:
     """What turns a difference in the primary metric into one in skill."""
     reference = _reference(table)
     assert reference
-    return (-1 if table.columns[table.primary].better == "lower" else 1) / abs(reference)
+    return -table.columns[table.primary].sign / abs(reference)
 
 
 def _skills(table: Table, row: Row) -> np.ndarray:

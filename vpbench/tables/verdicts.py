@@ -129,8 +129,7 @@ def decide(family: Sequence[Contrast]) -> None:
         contrast.p, contrast.verdict = p, "unresolved"
         if not resolved(p):
             continue
-        lower_is_better = contrast.table.columns[contrast.table.primary].better == "lower"
-        a_wins = (contrast.gap < 0) == lower_is_better
+        a_wins = contrast.gap * contrast.table.columns[contrast.table.primary].sign < 0
         if lost := lost_seed(contrast.table, contrast.a if a_wins else contrast.b):
             contrast.notes.append(lost)
         else:
@@ -149,11 +148,18 @@ def lost_seed(table: Table, row: Row) -> str | None:
 
 
 def unresolved_from_best(table: Table) -> set[str]:
-    """The keys of the rows that are not resolved as worse than the best one shown. The correction covers all rows."""
+    """The keys of the rows that are not resolved as worse than the best one shown with their budget.
+
+    The correction covers all rows.
+    """
     if table.protocol.split != "test" or not table.primary:
         return set()
-    best = next(row for row in table.rows if table.shows(row))
-    others = [row for row in table.rows if row is not best]
-    contrasts = [contrast for row in others if (contrast := compare("baseline", table, row, best, Terms()))]
+    shown = [row for row in table.rows if table.shows(row)]
+
+    def against_best(row: Row) -> Contrast | None:
+        best = next((other for other in shown if not budgets_differ([row, other])), shown[0])
+        return None if best is row else compare("baseline", table, row, best, Terms())
+
+    contrasts = list(filter(None, map(against_best, table.rows)))
     decide(contrasts)
     return {contrast.a.key for contrast in contrasts if contrast.verdict != "worse" and table.shows(contrast.a)}
