@@ -10,6 +10,9 @@ import numpy as np
 from PIL import Image
 
 import vpbench
+from vpbench.data import cache
+from vpbench.data.footage import Flags, Reading
+from vpbench.data.reading import open_footage
 from vpbench.plan.datasets import plan_one
 
 COMMAND = [sys.executable, "-m", "vpbench"]
@@ -74,6 +77,17 @@ def stamps(out="runs"):
 def protocol(dataset, keys=None, *, root=None, scale="quick", split="test"):
     plan = plan_one(dataset, root, scale, keys)
     return plan.protocol(plan.dataset(), split)
+
+
+def read(path, **reading):
+    """The frames of its first clip."""
+    with open_footage(Path(path), Reading(**reading), Flags()) as footage:
+        return np.stack(list(footage.frames(0)))
+
+
+def stored(path, **reading):
+    """Its entry in the cache, or what is wrong with it."""
+    return cache.fill([(Path(path), Reading(**reading))])[0]
 
 
 def noise(*shape, seed=0):

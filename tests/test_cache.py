@@ -16,7 +16,7 @@ import numpy as np
 import pytest
 
 import vpbench
-from helpers import COMMAND, TINY_DATA, flags, frame_ids, noise, numbered, protocol, write_video
+from helpers import COMMAND, TINY_DATA, flags, frame_ids, noise, numbered, protocol, stored, write_video
 from vpbench import UserError
 from vpbench.api import DatasetSpec, Download
 from vpbench.data import cache
@@ -50,10 +50,6 @@ def test_a_damaged_entry_is_decoded_again():
     path.write_bytes(path.read_bytes()[:-1])
     protocol("own", TINY_DATA)
     assert cached() == before
-
-
-def stored(path):
-    return cache.fill([(Path(path), Reading())])[0]
 
 
 @pytest.mark.parametrize("place", [0, 0.5, 0.99, 1])
@@ -214,3 +210,11 @@ def test_a_tar_cannot_write_outside_its_folder(link, tmp_path):
         unpack(Path("a.tar"), Path("deep/inside"))
     assert not list(Path().rglob("escaped"))
     assert not list(Path("deep").iterdir())
+
+
+def test_a_python_without_tars_filter_unpacks_nothing_and_names_the_remedy(monkeypatch):
+    tarfile.open("a.tar", "w").close()
+    monkeypatch.delattr(tarfile, "data_filter")
+    with pytest.raises(UserError, match="Unpack it into inside yourself"):
+        unpack(Path("a.tar"), Path("inside"))
+    assert not Path("inside").exists()

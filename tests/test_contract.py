@@ -158,8 +158,13 @@ FAULTS = {
 }
 
 
+def test_a_sampler_is_checked_only_on_clips_that_its_spec_takes():
+    spec = sampler(lambda self, progress, probe: probe.truth[:, :, 2].mean((2, 3)))
+    check_plugin(replace(spec, check=lambda task, options: "it needs colour" if task.channels != 3 else None))
+
+
 @pytest.mark.parametrize(("kind", "check"), [(kind, check.__name__) for kind in CHECKS for check in CHECKS[kind]])
-def test_each_check_catches_its_fault_and_says_what_to_mend(kind, check):
+def test_each_check_catches_its_fault_and_says_what_to_fix(kind, check):
     result = next(result for result in run_checks(FAULTS[kind, check]) if result.check == check)
     assert result.status == "FAILED"
     assert "Error:" not in result.message

@@ -256,7 +256,6 @@ def sbatch(monkeypatch):
 
 
 def submit(model, **options):
-
     vpbench.run(model=model, seeds=1, set=TINY, device="cpu", launcher="slurm", **options)
 
 

@@ -58,6 +58,11 @@ def test_labels_are_exported_only_under_frames_and_label():
     assert json.loads(Path("ex/protocol.json").read_text())["classes"] == []
 
 
+def test_a_negative_number_of_training_clips_is_refused():
+    with pytest.raises(UserError, match="--train-clips"):
+        vpbench.export("ex", train_clips=-1)
+
+
 def test_no_exported_frame_is_any_clips_future():
     video = write_video("long.mkv", numbered(200))
     vpbench.export("ex", dataset=video, train_clips=50, set=TINY_DATA)
@@ -89,6 +94,7 @@ def test_predict_continues_from_the_last_frames_of_a_video(cli):
         assert gif.size == (16, 16)
     write_video("one.mkv", numbered(1))
     assert "needs 2 of context" in cli("predict", folder, "one.mkv", "--output", "out.npy").err
+    assert "--condition takes" in cli("predict", folder, "mine.mkv", "--output", "out.npy", "--condition", "a.csv").err
     assert "overwrite the input" in cli("predict", folder, "out.mp4", "--output", "out.mp4").err
 
 

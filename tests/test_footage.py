@@ -14,18 +14,13 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 import vpbench
-from helpers import TINY, TINY_DATA, frame_ids, noise, numbered, protocol, run, stamps, write_frames, write_video
+from helpers import TINY, TINY_DATA, frame_ids, noise, numbered, protocol, read, run, stamps, write_frames, write_video
 from toys import Tiny
 from vpbench import UserError
 from vpbench.data.clips import Cutter
 from vpbench.data.reading import Flags, Reading, open_footage
 from vpbench.data.shaping import Shaping
 from vpbench.plan.datasets import plan_one
-
-
-def read(path, **shaping):
-    with open_footage(Path(path), Reading(Shaping(**shaping)), Flags()) as footage:
-        return np.stack(list(footage.frames(0)))
 
 
 def folder_of(count, root="own", frames=12, name="v{}.npy"):
@@ -163,9 +158,8 @@ def test_stray_files_are_ignored_and_damaged_ones_stop_the_run_by_name():
         Path("own", name).write_bytes(content)
     with pytest.raises(UserError) as caught:
         run(Tiny, TINY, dataset="own")
-    assert [name in str(caught.value) for name in ("empty.mp4", "cut.mkv", "skip_bad", "._", "notes")] == [True] * 3 + [
-        False
-    ] * 2
+    named = [name for name in ("empty.mp4", "cut.mkv", "skip_bad", "._", "notes") if name in str(caught.value)]
+    assert named == ["empty.mp4", "cut.mkv", "skip_bad"]
     assert (
         "Damaged files left out: 2." in run(Tiny, TINY | {"data.skip_bad": True}, dataset="own")["tables"][0]["notes"]
     )
@@ -178,7 +172,8 @@ def test_stray_files_are_ignored_and_damaged_ones_stop_the_run_by_name():
 )
 def test_every_container_gives_all_frames_in_order_and_a_cut_file_is_noticed(name, codec):
     video = (noise(1, 32, 32, 3) // 8 + 5 * np.arange(40)[:, None, None, None]).astype(np.uint8)
-    path = write_video(name, video, codec, "yuv420p", movflags="+faststart")
+    index_first = {"movflags": "+faststart"} if name.endswith(".mp4") else {}
+    path = write_video(name, video, codec, "yuv420p", **index_first)
     brightness = read(path).mean((1, 2, 3))
     assert brightness == pytest.approx(video.mean((1, 2, 3)), abs=6)
     assert (np.diff(brightness) >= 0).all()
@@ -194,9 +189,16 @@ def test_a_stream_that_changes_its_size_half_way_is_followed():
         for side, shade in ((16, 50), (32, 200))
     ]
     Path("a.ts").write_bytes(b"".join(parts))
-    assert read("a.ts", size=(8, 8)).mean((1, 2, 3)) == pytest.approx([50] * 3 + [200] * 3, abs=3)
+    assert read("a.ts", shaping=Shaping((8, 8))).mean((1, 2, 3)) == pytest.approx([50] * 3 + [200] * 3, abs=3)
     with pytest.raises(UserError, match="frame 4 differs from the first in size"):
         read("a.ts")
+
+
+def test_a_video_can_be_read_again_and_twice_at_once():
+    with open_footage(write_video("a.mkv", numbered(4)), Reading(), Flags()) as footage:
+        both = list(zip(footage.frames(0), footage.frames(0), strict=True))
+        np.testing.assert_array_equal(both, np.stack([numbered(4)] * 2, 1))
+        np.testing.assert_array_equal(list(footage.frames(0)), numbered(4))
 
 
 def test_tags_in_another_encoding_do_no_harm():
@@ -247,7 +249,9 @@ def test_squash_crop_and_pad(form):
     video = np.zeros((1, 32, 64, 3), np.uint8)
     video[:, :, 16:48] = 200
     path = write_video("a.mkv", video) if form == "video" else write_frames("a", video)
-    white = {fit: read(path, size=(8, 8), fit=fit, colour="grey")[0, ..., 0] > 150 for fit in ("squash", "crop", "pad")}
+    white = {
+        fit: read(path, shaping=Shaping((8, 8), fit, "grey"))[0, ..., 0] > 150 for fit in ("squash", "crop", "pad")
+    }
     assert white["crop"].all()
     assert white["squash"].sum() == white["squash"][:, 2:6].sum() == 32
     assert white["pad"].sum() == white["pad"][2:6, 2:6].sum() == 16
@@ -258,7 +262,7 @@ def test_shrinking_averages_instead_of_aliasing(form):
     stripes = np.zeros((1, 64, 64, 3), np.uint8)
     stripes[:, :, ::4] = 240
     path = write_video("a.mkv", stripes) if form == "video" else write_frames("a", stripes)
-    assert np.abs(read(path, size=(8, 8)).astype(int) - 60).max() <= 2
+    assert np.abs(read(path, shaping=Shaping((8, 8))).astype(int) - 60).max() <= 2
 
 
 @pytest.mark.parametrize("suffix", [".npy", ".npz", ".h5", ".pt"])

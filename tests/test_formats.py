@@ -14,27 +14,17 @@ import tifffile
 from PIL import Image
 
 import vpbench
-from helpers import TINY_DATA, frame_ids, noise, numbered, protocol, write_frames, write_video
+from helpers import TINY_DATA, frame_ids, noise, numbered, protocol, read, stored, write_frames, write_video
 from vpbench import UserError
 from vpbench.api import Video, find_videos
 from vpbench.api.folders import ARRAY_SUFFIXES
-from vpbench.data import array_files, cache
-from vpbench.data.reading import Flags, Reading, open_footage
+from vpbench.data import array_files
 from vpbench.data.segments import segments_of
 from vpbench.data.shaping import Shaping
 from vpbench.hashing import digest, file_digest
 from vpbench_datasets import KTHOptions, kth
 
 DEEP = np.random.default_rng(0).integers(0, 65536, (3, 12, 16, 4), np.uint16)
-
-
-def read(path, **reading):
-    with open_footage(Path(path), Reading(**reading), Flags()) as footage:
-        return np.stack(list(footage.frames(0)))
-
-
-def stored(path, **reading):
-    return cache.fill([(Path(path), Reading(**reading))])[0]
 
 
 def segments(video):

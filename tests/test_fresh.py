@@ -39,21 +39,8 @@ def test_every_kind_goes_from_new_to_a_leaderboard(packages):
         checked = command("plugin", "check", name)
         assert (checked.returncode, "ok " in checked.stdout, "skipped" in checked.stdout) == (0, True, False)
     samplers = [item["name"] for item in json.loads(command("list", "samplers", "--json").stdout)]
-    words = [
-        "--model",
-        "plain",
-        "--model",
-        "looped",
-        "--dataset",
-        "stripes",
-        "--metric",
-        "misses",
-        "--logger",
-        "lines",
-        "--seeds",
-        1,
-        *flags(TINY),
-    ]
+    named = "--model plain --model looped --dataset stripes --metric misses --logger lines --seeds 1"
+    words = [*named.split(), *flags(TINY)]
     assert command("run", *words, *(word for name in samplers for word in ("--sampler", name))).returncode == 0
     board = json.loads(command("leaderboard", "runs", "--format", "json").stdout)
     assert board["tables"][0]["protocol"]["dataset"] == "stripes"

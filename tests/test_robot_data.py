@@ -6,9 +6,11 @@ from pathlib import Path
 
 import h5py
 import numpy as np
+import pyarrow
 import pytest
+from pyarrow import parquet
 
-from helpers import TINY, TINY_DATA, run, write_frames
+from helpers import TINY, TINY_DATA, run, stored, write_frames
 from robots import CAMERAS, dot, write_bair, write_beside, write_lerobot
 from vpbench import UserError
 from vpbench.plan.datasets import plan_one
@@ -56,6 +58,14 @@ def test_lerobot(version, pictures):
     assert episodes_of(wrist) == expected([(255 - video, actions) for video, actions in EPISODES])
     with pytest.raises(UserError, match="wrist"):
         prepared(root, {"data.camera": "wirst"})
+
+
+@pytest.mark.parametrize(
+    ("column", "ending"), [("image", "it holds no frames."), ("depth", "Choose from: image."), ("imag", "'image'?")]
+)
+def test_an_empty_table_or_a_wrong_column_gets_a_whole_sentence(column, ending):
+    parquet.write_table(pyarrow.table({"image": pyarrow.array([], pyarrow.binary())}), "a.parquet")
+    assert str(stored("a.parquet", keys=(column,))).endswith(ending)
 
 
 def test_a_partial_copy_is_announced(shared):

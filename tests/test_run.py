@@ -121,7 +121,7 @@ def test_every_model_trains_on_the_same_number_of_clips(scale):
 
 
 @pytest.mark.parametrize(
-    ("words", "mend"),
+    ("words", "remedy"),
     [
         ("--model swinlstm", "Did you mean 'swinlstm_"),
         ("--model swinlstm_d --sampler ssss", "Did you mean 'sss'?"),
@@ -155,12 +155,12 @@ def test_every_model_trains_on_the_same_number_of_clips(scale):
         ("", "--model"),
     ],
 )
-def test_a_mistake_gets_a_short_message_with_the_mend_before_any_training(words, mend, cli):
+def test_a_mistake_gets_a_short_message_with_the_remedy_before_any_training(words, remedy, cli):
     write_video("short.mkv", numbered(9))
     done = cli("run", *words.split())
     assert (done.status, done.out) == (2, "")
     message = done.err[done.err.index("error:") :]
-    assert mend in message
+    assert remedy in message
     assert len(message.splitlines()) <= 2
     assert not list(Path().rglob("record.json"))
 

@@ -85,6 +85,36 @@ def test_paths_are_relative_to_the_file():
     assert board["tables"][0]["protocol"]["dataset"] == "own"
 
 
+def test_files_of_code_and_lists_are_relative_to_the_file_too():
+    for i, name in enumerate("abc"):
+        write_video(f"studies/own/{name}.mkv", numbered(12, i))
+    Path("studies/lists").mkdir()
+    Path("studies/lists/test.txt").write_text("b")
+    Path("studies/mine.py").write_text(
+        "from vpbench.api import DatasetSpec, FrameMetric, MetricSpec, Sampler, SamplerSpec\n"
+        "class Half(Sampler):\n    def future(self, progress, probe): return 0.5\n"
+        "class Mean(FrameMetric):\n    def score(self, pred, truth, context): return pred.mean((2, 3, 4))\n"
+        "half = SamplerSpec(name='half', summary='', target=Half)\n"
+        "mean = MetricSpec(name='mean', summary='', target=Mean, better=None)\n"
+        "films = DatasetSpec(name='films', summary='', target='vpbench.data.own_footage:listing')\n"
+    )
+    text = STUDY.replace('"moving_shapes"', '"mine.py:films"\ndata_root = "own"\nset.data.split_lists = "lists"')
+    text = text.replace('"ss"\nset = { sampler.end = 0.5 }', '"mine.py:half"').replace('"mse_sum"', '"mine.py:mean"')
+    board = study(text, "studies/s.toml", seeds=1).to_dict()
+    assert board["tables"][0]["protocol"]["dataset"] == "films"
+    assert "mean" in rows(board)["held"]["metrics"]
+    assert list(Path("runs").glob("films/TinyRecurrent-half-*"))
+
+
+def test_a_tilde_in_a_path_from_python_is_the_home_folder(monkeypatch, tmp_path):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    Path("study.toml").write_text(STUDY)
+    assert "2 to run" in vpbench.run("~/study.toml", dry_run=True)
+    vpbench.inspect(sheet="~/sheet.png")
+    vpbench.new_plugin("metric", "mine", folder="~")
+    assert {"sheet.png", "vpbench-mine"} <= {path.name for path in tmp_path.iterdir()}
+
+
 def test_validation_has_tables_of_its_own_and_no_verdicts():
     board = study(split="val").to_dict()
     assert (board["tables"][0]["protocol"]["split"], board["contrasts"]) == ("val", [])

@@ -1,6 +1,6 @@
 """The errors that reach a user, and ways to word one."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from difflib import get_close_matches
 from typing import Any, TypeVar
@@ -49,6 +49,21 @@ def located(where: str | None) -> Iterator[None]:
         if where is None or str(error).startswith((where.partition(": ")[0], "--")):
             raise
         raise UserError(f"{where}: {error}") from None
+
+
+def sentence(text: object) -> str:
+    """With a full stop, unless it has its last mark already."""
+    return f"{text}" if f"{text}".endswith((".", "?")) else f"{text}."
+
+
+def first_few(names: Sequence[str], most: int) -> str:
+    """As in "a, b and 3 more"."""
+    more = f" and {len(names) - most} more" if len(names) > most else ""
+    return ", ".join(names[:most]) + more
+
+
+def first_lines(lines: Sequence[str], most: int) -> list[str]:
+    return [*lines[:most], f"... and {len(lines) - most} more."] if len(lines) > most else list(lines)
 
 
 def summary(error: BaseException) -> str:

@@ -9,6 +9,7 @@ import vpbench
 from vpbench import console
 from vpbench.cli.app import DataRoot, Dataset, Json, Scale, Set, app, group, print_json, print_table
 from vpbench.console import print_result
+from vpbench.errors import first_few
 
 data = group("Look at a dataset, and fill or clear the cache.")
 app.add_typer(data, name="data")
@@ -32,7 +33,10 @@ def inspect(
 ) -> None:
     """Show a dataset's splits, which videos are one source, what was skipped and why, and a contact sheet."""
     found = vpbench.inspect(name or dataset, data_root=data_root, scale=scale or "quick", set=set, sheet=sheet)
-    print_json(found) if json else _show(found)
+    if json:
+        print_json(found)
+    else:
+        _show(found)
 
 
 @data.command()
@@ -92,9 +96,7 @@ def _show(found: dict[str, Any]) -> None:
 def _show_groups(groups: list[dict[str, Any]]) -> None:
     print_result(f"\nSources of several videos: {len(groups)}")
     for found in groups[:SHOWN_GROUPS]:
-        videos = ", ".join(found["videos"][:SHOWN_VIDEOS])
-        if len(found["videos"]) > SHOWN_VIDEOS:
-            videos += f" and {len(found['videos']) - SHOWN_VIDEOS} more"
+        videos = first_few(found["videos"], SHOWN_VIDEOS)
         print_result(f"  {', '.join(found['splits'])}: {videos} ({'; '.join(found['why'])})")
     if len(groups) > SHOWN_GROUPS:
         print_result(f"  ... and {len(groups) - SHOWN_GROUPS} more, which `data inspect --json` lists.")

@@ -6,8 +6,22 @@ from typing import Annotated
 from typer import Argument, Option
 
 import vpbench
-from vpbench.cli import app as shared
-from vpbench.cli.app import DataRoot, Dataset, Device, Json, Key, Layout, Metric, Out, Range, Scale, Set, app
+from vpbench.cli.app import (
+    DataRoot,
+    Dataset,
+    Device,
+    Json,
+    Key,
+    Layout,
+    Metric,
+    Out,
+    Range,
+    Scale,
+    Set,
+    app,
+    print_json,
+    print_table,
+)
 from vpbench.console import print_result
 
 
@@ -34,7 +48,7 @@ def score(
     """Score predictions that were made elsewhere."""
     result = vpbench.score(**{name: value for name, value in locals().items() if name != "json"})
     if json:
-        shared.print_json(result)
+        print_json(result)
         return
     against = f" against {result['truth_clips']}" if unpaired else ""
     print_result(f"clips: {result['clips']}{against}, frames: {result['frames']}\n")
@@ -42,7 +56,7 @@ def score(
     for name, found in result["metrics"].items():
         mean = "undefined" if found["mean"] is None else f"{found['mean']:.6g}"
         lines.append([f"{name} [{found['unit']}]" if "unit" in found else name, mean, found.get("note", "")])
-    shared.print_table(lines, ["metric", "mean", ""])
+    print_table(lines, ["metric", "mean", ""])
 
 
 @app.command()

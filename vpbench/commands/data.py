@@ -56,22 +56,19 @@ def inspect(
 ) -> dict[str, Any]:
     """The same with a contact sheet. Files that would stop a run are listed as skipped instead."""
     plan = plan_one(dataset, data_root, scale, set)
-    lenient = replace(plan, options=plan.options.model_copy(update={"skip_bad": True, "skip_short": True}))
     try:
         prepared = plan.dataset()
     except UserError:
-        prepared = lenient.dataset()
+        lenient = plan.options.model_copy(update={"skip_bad": True, "skip_short": True})
+        prepared = replace(plan, options=lenient).dataset()
     protocol = plan.protocol(prepared, "test")
     found = _summary(prepared, protocol)
     if prepared.skipped and not (plan.options.skip_bad and plan.options.skip_short):
         found["protocol"]["notes"].append(
             "A run stops at damaged files without data.skip_bad, and at short ones without data.skip_short."
         )
-    target = (
-        Path(sheet)
-        if sheet
-        else files.cache_root() / "sheets" / f"{files.slug(plan.plugin.name)}-{protocol.info.id[:8]}.png"
-    )
+    default = files.cache_root() / "sheets" / f"{files.slug(plan.plugin.name)}-{protocol.info.id[:8]}.png"
+    target = Path(sheet).expanduser() if sheet else default
     files.write(target, _contact_sheet(protocol))
     return found | {"sheet": str(target)}
 
@@ -135,12 +132,8 @@ def _contact_sheet(protocol: Protocol) -> bytes:
             video = colours.values(pictures.zoomed(as_float(video)))
         else:
             video = pictures.enlarged(as_bytes(video[..., : 3 if video.shape[3] == 3 else 1]))
-        lines.append(
-            (
-                f"{split}: {protocol.info.classes[label]}" if protocol.info.classes else split,
-                list(video),
-            )
-        )
+        title = f"{split}: {protocol.info.classes[label]}" if protocol.info.classes else split
+        lines.append((title, list(video)))
     return pictures.encode(pictures.sheet(lines, colours.legend() if colours else None), "PNG")
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import IO, Any, Literal
 
 import numpy as np
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel
 
 from vpbench import files
 from vpbench.api import UserError
@@ -16,6 +16,7 @@ from vpbench.api.fields import is_clamped
 from vpbench.commands.run import run
 from vpbench.conditioning import FRAMES, LABEL, conditions_of, read_conditioning, series_of
 from vpbench.data.clips import Clip, FixedClips
+from vpbench.data.footage import Reading
 from vpbench.data.levels import AsField
 from vpbench.data.protocol import Protocol
 from vpbench.data.shaping import as_float
@@ -64,6 +65,8 @@ def export(
 ) -> Path:
     """Write `context.npy` (N, T, H, W, C) and `protocol.json`; conditions and training clips on request."""
     out, conditioning = Path(out).expanduser(), read_conditioning(conditioning)
+    if train_clips < 0:
+        raise UserError("--train-clips is a number of clips, and cannot be negative.")
     labelled = LABEL in conditions_of(conditioning)
     plan = plan_one(dataset, data_root, scale, set)
     earlier = _written(out, _earlier_conditioning(out)) if (out / MANIFEST).exists() else []
@@ -90,7 +93,7 @@ def export(
     files.write(out / MANIFEST, json.dumps(manifest.model_dump(), indent=1) + "\n")
     contexts = (_as_given(clip, protocol) for clip in map(protocol.scored.get, range(info.clips)))
     _write_clips(_arrays(contexts, conditioning, protocol), info.clips, out, "context", "")
-    if train_clips > 0:
+    if train_clips:
         drawn = (protocol.train.draw(stream(0, "clip", i)) for i in range(train_clips))
         _write_clips(_arrays(drawn, conditioning, protocol), train_clips, out, "train", "train_")
     return out
@@ -167,7 +170,6 @@ def submit(
     device: str = "auto",
 ) -> Leaderboard | str:
     """Score predictions for an export (a path, array or tensor; a list for several seeds) and rank them."""
-    from vpbench.data.footage import Reading
     from vpbench.evaluation.submission import Submission
 
     if not name.strip():
@@ -211,7 +213,7 @@ def _read_manifest(path: Path) -> Manifest:
         manifest = Manifest.model_validate(json.loads(path.read_bytes()))
     except FileNotFoundError:
         raise UserError(f"There is no {path}. Give the folder that `vpbench export` wrote.") from None
-    except (ValueError, ValidationError):
+    except ValueError:
         raise UserError(f"{path} is damaged. Export again.") from None
     if manifest.schema_version > MANIFEST_VERSION:
         raise UserError(f"{path} was written by a later vpbench. Upgrade vpbench.")

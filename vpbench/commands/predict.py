@@ -20,7 +20,7 @@ from vpbench.data.clips import Clip
 from vpbench.data.continuing import read_context, write_netcdf
 from vpbench.data.field_files import need_extra
 from vpbench.data.given_conditions import given_conditions
-from vpbench.data.shaping import as_bytes
+from vpbench.data.shaping import as_bytes, colour_with
 from vpbench.data.video_files import frame_rate, write_video
 from vpbench.errors import choose
 from vpbench.evaluation.predicting import Predictor
@@ -80,7 +80,7 @@ def predict(
     layer.check_all_taken(" (Only options that affect prediction or reading can be set here.)")
     place = torch.device(devices(device)[0])
     context = read_context(source, options, task)
-    given = dict(read_overrides(condition))
+    given = read_overrides(condition, "--condition", "joints=joints.csv")
     if actions is not None:
         given[ACTIONS] = actions
     conditions, left = {}, task.conditions
@@ -102,7 +102,7 @@ def predict(
 
 def _data_options(record: Record, task: Task, layer: Layer, source: Any) -> DataOptions:
     trained = {f"data.{key}": record.settings[f"data.{key}"] for key in ("fit", "stride", "range")}
-    trained |= {"data.size": (task.height, task.width), "data.colour": {1: "grey", 3: "rgb"}.get(task.channels, "keep")}
+    trained |= {"data.size": (task.height, task.width), "data.colour": colour_with(task.channels)}
     if not is_clamped(task.field):
         trained |= {f"data.{key}": record.settings[f"data.{key}"] for key in ("fill", "units", "layout")}
         if isinstance(source, Path) and source.suffix.lower() != ".npy":

@@ -61,23 +61,23 @@ def run(
     loggers, overrides = plan_loggers(listed(logger), read_overrides(set))
     launch, folder, tell = Launch(device, jobs, launcher, slurm, loggers), output_folder(out), teller()
     flags: dict[str, Any] = {"seeds": seeds, "scale": scale, "split": split, "primary": primary, "control": control}
-    entry = {"model": listed(model), "sampler": listed(sampler), "conditioning": listed(conditioning)}
-    stated = read_study(Path(study)) if study else Study()
     flags |= {"tune": tune, "tune_on": tune_on}
+    entry = {"model": listed(model), "sampler": listed(sampler), "conditioning": listed(conditioning)}
+    stated = read_study(Path(study).expanduser()) if study else Study()
     flags |= {"sweep": stated.sweep | read_sweep(sweep), "space": stated.space | read_space(space)}
     wanted = _merge(stated, flags, entry, listed(dataset), data_root, listed(metric))
     searches = wanted.tune_on or wanted.space or any(part.space for part in wanted.entries)
     if searches and not wanted.tune and tune != 0:
         raise UserError("A space, or a metric to tune on, needs a search: add --tune 8, or tune = 8 in the study.")
-    file = str(study) if study else None
+    file, root = str(study) if study else None, Path(data_root) if data_root else None
     if wanted.distortions:
         plans = plan_distortions(wanted, overrides, str(study), tell)
-        check_root_used(Path(data_root) if data_root else None, [plan.source for plan in plans])
+        check_root_used(root, [plan.source for plan in plans])
         if dry_run:
             return distortions.preview(plans)
         return distortions.run_distortions(plans, wanted.description, folder, launch, tell, again=retrain)
     blocks = grid.expand(wanted, overrides, file, tell)
-    check_root_used(Path(data_root) if data_root else None, [block.data for block in blocks])
+    check_root_used(root, [block.data for block in blocks])
     planner = Planner(folder, Reuse(retrain, reuse_stale), tell)
     if dry_run:
         from vpbench.commands.dry_run import preview

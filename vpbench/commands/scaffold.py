@@ -51,7 +51,7 @@ def new_plugin(kind: str, name: str, *, recurrent: bool = False, folder: str | P
     package = f"vpbench_{name.replace('-', '_')}"
     if taken := next((item for item in installed() if item.name == name or item.module == package), None):
         raise UserError(f"The name '{name}' is taken by {taken.provider}. Choose another.")
-    if (root := Path(folder) / f"vpbench-{name}").exists():
+    if (root := Path(folder).expanduser() / f"vpbench-{name}").exists():
         raise UserError(f"{root} exists already.")
 
     option, words, summary, flags = EXAMPLES[kind]

@@ -56,7 +56,7 @@ def _choose(names: Collection[str], key: str | None, flag: str) -> str:
     if not names:
         raise UserError("it holds no array")
     if key is not None:
-        raise UserError(f"it has no array '{key}'. {nearest(key, names).rstrip('.')}")
+        raise UserError(f"it has no array '{key}'. {nearest(key, names)}")
     if set(names) == PREDRNN_KEYS:
         return "input_raw_data"
     names = [name for name in names if name not in ACTION_KEYS] or names

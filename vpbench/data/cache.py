@@ -3,12 +3,14 @@
 A file holds raw frames, each followed by its checksum; then a description in JSON, its checksum, and its length.
 """
 
+import io
 import json
 import math
 import os
 import time
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
+from contextlib import suppress
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from threading import Event
@@ -86,7 +88,7 @@ class Stored:
         records = np.empty((len(frames), size + WORD), np.uint8)
         unbroken = isinstance(frames, range) and frames.step == 1  # one read will do
         try:
-            with open(self.file, "rb", buffering=WORD) as file:  # noqa: PTH123
+            with io.BufferedReader(io.FileIO(self.file), WORD) as file:  # it reads on until the target is full
                 for number, target in zip(numbers, [records] if unbroken else records, strict=False):
                     file.seek(number * (size + WORD))
                     if file.readinto(target.data) != target.size:
@@ -202,8 +204,9 @@ def _settings(reading: Reading) -> dict[str, object]:
 def _decode_all(sources: list[_Source], folder: Path) -> dict[_Source, UserError]:
     files.make_writable(folder)
     for leftover in folder.glob(files.PARTIAL):  # of a killed command; a live one's keeps being written to
-        if leftover.exists() and time.time() - leftover.stat().st_mtime > 3600:
-            leftover.unlink(missing_ok=True)
+        with suppress(FileNotFoundError):  # or has just been finished
+            if time.time() - leftover.stat().st_mtime > 3600:
+                leftover.unlink()
     # The NetCDF library is not safe in threads.
     workers = 1 if any(source.reading.as_field for source in sources) else min(cores(), len(sources))
     check_room([(source.path, source.reading) for source in sources], folder, workers)

@@ -40,6 +40,4 @@ def check_room(sources: Sequence[tuple[Path, Reading]], folder: Path, workers: i
             "Lower data.size, point VPBENCH_CACHE at a larger disk, or run `vpbench data cache --clear`."
         )
     count = f"{len(sources)} videos" if len(sources) > 1 else sources[0][0].name
-    console.say(
-        f"Decoding {count} once: about {console.size(needed)} of cache and at most {console.duration(seconds + 1)}."
-    )
+    console.say(f"Decoding {count} once: about {console.size(needed)} of cache and {console.duration(seconds + 1)}.")

@@ -14,7 +14,7 @@ from vpbench.api.task import Condition, ConditionKind
 from vpbench.conditioning import TIME
 from vpbench.data.action_files import read_values
 from vpbench.data.segments import Segment
-from vpbench.errors import UserError
+from vpbench.errors import UserError, sentence
 
 MAX_WIDTH = 4096
 CONSTANT = 1e-6  # a deviation below this share of the mean is rounding noise
@@ -91,7 +91,7 @@ def _read_all(
         try:
             values = _read(name, kind, videos[own[0].name], own[0])
         except UserError as error:
-            raise UserError(f"{own[0].name}: {str(error).rstrip('.')}.") from None
+            raise UserError(f"{own[0].name}: {sentence(error)}") from None
         yield list(dict.fromkeys(segment.name for segment in own)), values
 
 

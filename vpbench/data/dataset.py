@@ -22,10 +22,11 @@ from vpbench.data.recordings import Positions, positions_of
 from vpbench.data.segments import Segment, segments_of, span
 from vpbench.data.sources import Sources, check_frames, check_names, find_sources
 from vpbench.data.splits import complete_split, make_split
-from vpbench.errors import UserError
+from vpbench.errors import UserError, first_lines
 from vpbench.hashing import digest
 
 SPLITS: tuple[Split, ...] = get_args(Split)
+SHOWN_FAULTS = 10
 
 
 @dataclass
@@ -177,8 +178,8 @@ def _read(
         name: str(result) for (name, _), result in zip(named, results, strict=True) if isinstance(result, UserError)
     }
     if damaged and (not options.skip_bad or len(damaged) == len(named)):
-        mend = ["To go on without them, add --set data.skip_bad=true."] if len(damaged) < len(named) else []
-        raise UserError("\n".join(_some(list(damaged.values())) + mend))
+        remedy = ["To go on without them, add --set data.skip_bad=true."] if len(damaged) < len(named) else []
+        raise UserError("\n".join(first_lines(list(damaged.values()), SHOWN_FAULTS) + remedy))
     if damaged:
         dataset.skipped |= damaged
         dataset.notes.append(f"Damaged files left out: {len(damaged)}.")
@@ -214,10 +215,6 @@ def _name(video: Video, root: Path | None) -> str:
     return f"{name}#{video.episode}" if video.episode else name
 
 
-def _some(lines: list[str]) -> list[str]:
-    return lines if len(lines) <= 10 else [*lines[:10], f"... and {len(lines) - 10} more."]
-
-
 def _subset(named: list[tuple[str, Video]], dataset: Dataset) -> list[tuple[str, Video]]:
     by_split = defaultdict(list)
     for name, video in sorted(named, key=lambda pair: digest(["subset", pair[0]])):
@@ -250,9 +247,9 @@ def _long_enough(segments: list[Segment], dataset: Dataset) -> list[Segment]:
         short = [segment for segment in short if segment.name not in usable]
     reasons = {s.name: f"{s.name}: {len(s.frames)} frames are too short for a clip of {length}." for s in short}
     if short and not (dataset.options.skip_short and kept):
-        mend = "Lower data.horizon, data.context or data.stride"
-        mend += ", or leave them out with --set data.skip_short=true." if kept else "."
-        raise UserError("\n".join([*_some(list(reasons.values())), mend]))
+        remedy = "Lower data.horizon, data.context or data.stride"
+        remedy += ", or leave them out with --set data.skip_short=true." if kept else "."
+        raise UserError("\n".join([*first_lines(list(reasons.values()), SHOWN_FAULTS), remedy]))
     if short:
         dataset.skipped |= reasons
         dataset.notes.append(f"Videos or ranges left out as shorter than a clip: {len(short)}.")

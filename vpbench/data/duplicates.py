@@ -14,6 +14,7 @@ import numpy as np
 
 from vpbench.api.folders import ARRAY_SUFFIXES
 from vpbench.data import signatures
+from vpbench.data.remembering import remembered
 from vpbench.data.segments import Segment
 from vpbench.hashing import digest
 
@@ -69,7 +70,7 @@ def links_between(segments: Sequence[Segment]) -> list[Link]:
     def find() -> np.ndarray:
         return np.array(find_links(signatures.reader(segments), len(segments), may_be_encoded), np.int64)
 
-    rows = signatures.remembered(f"links-{content}", find).tolist()
+    rows = remembered("signatures", f"links-{content}-{signatures.REVISION}", find).tolist()
     return [Link(first, second, shift, Match(match)) for first, second, shift, match in rows]
 
 

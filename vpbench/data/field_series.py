@@ -14,7 +14,7 @@ from vpbench.data.array_files import SLICE_BYTES
 from vpbench.data.field_files import Variable, open_variables
 from vpbench.data.frame_names import clock_times, stretches
 from vpbench.data.grids import Grid, same_coordinates
-from vpbench.errors import UserError, nearest
+from vpbench.errors import UserError, first_few, nearest
 
 
 class Step(NamedTuple):
@@ -166,8 +166,7 @@ def _meant(variables: dict[str, Variable]) -> list[str]:
 
 
 def _list(held: dict[str, str]) -> str:
-    more = f", and {len(held) - 12} more" if len(held) > 12 else ""
-    return ", ".join(list(held.values())[:12]) + more
+    return first_few(list(held.values()), 12)
 
 
 def _track(name: str, variable: Variable, wanted: list[str]) -> Track:
@@ -175,7 +174,7 @@ def _track(name: str, variable: Variable, wanted: list[str]) -> Track:
     levels = variable.levels()
     for level in wanted:
         if level not in levels:
-            raise UserError(f"{name} has no level {level}. {nearest(level, levels).rstrip('.')}")
+            raise UserError(f"{name} has no level {level}. {nearest(level, levels)}")
     chosen = wanted or levels
     names = [f"{name}@{level}" for level in chosen] if len(levels) > 1 else [name]
     unit = str(variable.array.attrs.get("units", "")).strip() or None

@@ -1,5 +1,6 @@
-"""Folders of numbered pictures."""
+"""Folders of numbered pictures, and single pictures wherever they lie."""
 
+import io
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -10,9 +11,19 @@ from PIL import ExifTags, Image, ImageOps
 
 from vpbench.api.folders import IMAGE_SUFFIXES, visible
 from vpbench.data.levels import Levels
-from vpbench.data.robots import Picture
 from vpbench.data.shaping import Shaping
 from vpbench.errors import UserError
+
+
+class Picture(io.BytesIO):
+    """An encoded picture that lies within another file. It answers as its own file's path would."""
+
+    def __init__(self, content: bytes, name: str) -> None:
+        super().__init__(content)
+        self.name = name
+
+    def read_bytes(self) -> bytes:
+        return self.getvalue()
 
 
 def frame_files(folder: Path) -> list[Path]:

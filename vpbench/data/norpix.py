@@ -4,7 +4,7 @@ import struct
 from collections.abc import Iterator
 from typing import IO
 
-from vpbench.data.robots import Picture
+from vpbench.data.frame_folders import Picture
 from vpbench.errors import UserError
 
 HEADER = struct.Struct("<I564xII448x")  # the magic number, the frames' format and their count
@@ -23,8 +23,6 @@ class Sequence:
             raise UserError("it is not a Norpix sequence file")
         if kind not in COMPRESSED:
             raise UserError(f"its frames are in Norpix's format {kind}, not JPEG or PNG; export them as pictures")
-        if not self.count:
-            raise UserError("it holds no frames")
 
     def pictures(self) -> Iterator[Picture]:
         self.file.seek(HEADER.size)

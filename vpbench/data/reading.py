@@ -19,7 +19,7 @@ from vpbench.data.frame_folders import frame_files, read_frames, read_picture
 from vpbench.data.frame_names import stretches
 from vpbench.data.layouts import choose_layout, possible_layouts
 from vpbench.data.levels import NotPicturesError
-from vpbench.errors import UserError
+from vpbench.errors import UserError, sentence
 
 MAX_CHANNELS = 256
 
@@ -30,7 +30,7 @@ def _about(name: object) -> Iterator[None]:
         yield
     except UserError as error:
         kind = type(error) if isinstance(error, NotPicturesError) else UserError
-        raise kind(f"{name}: {error}{'' if str(error).endswith('?') else '.'}") from None
+        raise kind(f"{name}: {sentence(error)}") from None
     except (FileNotFoundError, PermissionError) as error:
         raise UserError(f"{name}: {error.strerror}.") from None
 
@@ -74,6 +74,8 @@ def open_footage(
                             f"its frames exceed the limit of {MAX_SIDE} pixels a side or {MAX_CHANNELS} channels"
                         )
                     yield frame
+                if first is None:
+                    raise UserError("it holds no frames")
 
         yield replace(footage, frames=frames)
 
@@ -111,16 +113,17 @@ def _array_file(path: Path, request: Request) -> Footage:
 
 
 def _video_file(path: Path, request: Request) -> Footage:
-    from vpbench.data.video_files import expected_frames, read_video
+    from vpbench.data.video_files import VideoFile, read_video
 
     if request.reading.as_field:
         raise UserError("a video file cannot be read as a field, with units, dates or missing values")
     reading, levels, steps = request.reading, request.levels(), set[str]()
+    file = VideoFile(path, request.stack)
 
     def frames(clip: int) -> Iterator[np.ndarray]:
-        return read_video(path, levels, reading.shaping, steps, ends_early=reading.ends_early, threads=request.threads)
+        return read_video(file, levels, reading.shaping, steps, ends_early=reading.ends_early, threads=request.threads)
 
-    return Footage(1, expected_frames(path), frames, levels, steps=steps)
+    return Footage(1, file.expected_frames, frames, levels, steps=steps)
 
 
 def _frame_folder(folder: Path, request: Request) -> Footage:
@@ -172,11 +175,8 @@ def _record_file(path: Path, request: Request) -> Footage:
 
 
 def _norpix_file(path: Path, request: Request) -> Footage:
-    sequence, levels, steps = (
-        norpix.Sequence(request.stack.enter_context(path.open("rb"))),
-        request.levels(),
-        set[str](),
-    )
+    sequence = norpix.Sequence(request.stack.enter_context(path.open("rb")))
+    levels, steps = request.levels(), set[str]()
 
     def frames(clip: int) -> Iterator[np.ndarray]:
         for picture in sequence.pictures():

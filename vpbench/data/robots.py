@@ -4,18 +4,17 @@ import io
 import math
 import struct
 from collections.abc import Iterator
-from contextlib import suppress
 from importlib import import_module
 from pathlib import Path
 from typing import IO, Any
 
 import numpy as np
 
-from vpbench import files
 from vpbench.data.fingerprints import content_digests
+from vpbench.data.frame_folders import Picture
+from vpbench.data.remembering import remembered
 from vpbench.errors import UserError, nearest
 from vpbench.hashing import digest
-from vpbench.records.store import DamagedError, read_arrays, write_arrays
 
 PICTURE_ROWS = 32  # at a time
 
@@ -25,17 +24,6 @@ def extra(module: str, files_of: str) -> Any:
         return import_module(module)
     except ImportError:
         raise UserError(f'{files_of} need the extra robots: from a clone of vpbench, pip install ".[robots]"') from None
-
-
-class Picture(io.BytesIO):
-    """An encoded picture that lies within another file. It answers as its own file's path would."""
-
-    def __init__(self, content: bytes, name: str) -> None:
-        super().__init__(content)
-        self.name = name
-
-    def read_bytes(self) -> bytes:
-        return self.getvalue()
 
 
 class Table:
@@ -151,11 +139,9 @@ class Records:
 
 def record_numbers(path: Path, key: str) -> np.ndarray:
     """Kept in the cache, as reading them means reading every picture of the file too."""
-    kept = files.cache_root() / "conditions" / f"{digest([content_digests([path]), key])}.npz"
-    with suppress(DamagedError):
-        return read_arrays(kept, "values")[0]
-    with path.open("rb") as file:
-        values = Records(file).numbers(key)
-    with suppress(OSError):
-        write_arrays(kept, values=values)
-    return values
+
+    def read() -> np.ndarray:
+        with path.open("rb") as file:
+            return Records(file).numbers(key)
+
+    return remembered("conditions", digest([content_digests([path]), key]), read)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -9,8 +10,8 @@ from vpbench.api.dataset import DataOptions
 from vpbench.api.fields import Channel, FieldInfo
 from vpbench.data.duplicates import content_of
 from vpbench.data.grids import Grid
+from vpbench.data.remembering import remembered
 from vpbench.data.segments import Segment
-from vpbench.data.signatures import remembered
 from vpbench.errors import UserError
 from vpbench.hashing import digest
 
@@ -54,7 +55,8 @@ def summarise(segments: Sequence[Segment]) -> Summary:
             missing += holes
         return np.stack([least, most, total, squares, count, missing])
 
-    return Summary(*remembered(f"moments-{digest([content_of(segment) for segment in segments])}", make))
+    content = digest([content_of(segment) for segment in segments])
+    return Summary(*remembered("signatures", f"moments-{content}", make))
 
 
 def named_channels(grid: Grid, count: int, units: str | None) -> list[tuple[str, str | None]]:
@@ -69,7 +71,7 @@ def stated_ranges(options: DataOptions, count: int) -> list[tuple[float, float]]
     return _for_each(options.ranges, count, "data.range") if options.ranges else []
 
 
-def _for_each(given: list, count: int, key: str) -> list:
+def _for_each(given: list[Any], count: int, key: str) -> list[Any]:
     if len(given) not in (1, count):
         raise UserError(
             f"{key} has {len(given)} entries, and the data has {count} channels. Give one, or one for each."

@@ -91,6 +91,12 @@ def _centre(frame: np.ndarray, height: int, width: int, padding: float) -> np.nd
     )
 
 
+def colour_with(channels: int) -> Colour:
+    """The one that gives frames so many channels, if any does."""
+    colours: dict[int, Colour] = {1: "grey", 3: "rgb"}
+    return colours.get(channels, "keep")
+
+
 def as_picture(pixels: np.ndarray) -> Image.Image:
     return Image.fromarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels)
 

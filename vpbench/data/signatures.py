@@ -1,15 +1,15 @@
 """A few bytes for each decoded frame, by which the same footage is known again."""
 
-import zlib
+import math
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from functools import cache, lru_cache
-from zipfile import BadZipFile
+from typing import Any
 
 import numpy as np
+from imagecodecs import deflate_crc32
 
-from vpbench import files
 from vpbench.data.cache import Stored
+from vpbench.data.remembering import remembered
 from vpbench.data.segments import Segment
 from vpbench.data.shaping import LUMA, as_float
 from vpbench.hashing import derive_seed
@@ -26,6 +26,9 @@ SIGNATURE = np.dtype([("checksum", "<u4"), ("sketch", "<f2", SKETCH)])
 roughly, and changes little when they are encoded again.
 """
 BLOCK_BYTES = 1 << 22
+PART_VALUES = 1 << 16  # as floats at a time, which then stay in the processor's cache
+SMALL_VIDEO = 1 << 18  # values, up to which signing a video again is quicker than keeping a file of its signatures
+FRAMES_IN_MEMORY = 1 << 19
 
 
 def sign(frames: np.ndarray, *, pictures: bool = True) -> np.ndarray:
@@ -33,12 +36,14 @@ def sign(frames: np.ndarray, *, pictures: bool = True) -> np.ndarray:
     count, height, width, channels = frames.shape
     signatures = np.zeros(count, SIGNATURE)
     flat = np.ascontiguousarray(frames).reshape(count, -1)
-    signatures["checksum"] = [zlib.crc32(frame.data) for frame in flat]
+    contents: Any = flat.view(np.uint8)
+    signatures["checksum"] = list(map(deflate_crc32, contents))
     if not pictures:  # fields match only exactly
         signatures["checksum"][~(np.fmin.reduce(flat, 1) < np.fmax.reduce(flat, 1))] = 0
         return signatures
     signatures["checksum"][flat.min(1) == flat.max(1)] = 0
-    rows = _pooling(height) @ as_float(frames).reshape(count, height, -1)
+    parts = np.array_split(frames.reshape(count, height, -1), min(frames.size // PART_VALUES + 1, count))
+    rows = np.concatenate([_pooling(height) @ as_float(part) for part in parts])
     weights = LUMA if channels == 3 else np.full(channels, 1 / channels, np.float32)
     grid = ((rows.reshape(count, GRID, width, channels) @ weights) @ _pooling(width).T).reshape(count, -1)
     signatures["sketch"] = np.nan_to_num((grid - grid.mean(1, keepdims=True)) @ _projection())
@@ -58,34 +63,25 @@ def _projection() -> np.ndarray:
     return np.array(uniform, np.float32) * 2 - 1
 
 
-def remembered(name: str, make: Callable[[], np.ndarray]) -> np.ndarray:
-    """An array from the cache. An npz has a checksum, so a damaged one is made again."""
-    path = files.cache_root() / "signatures" / f"{name}-{REVISION}.npz"
-    with suppress(OSError, BadZipFile, ValueError, KeyError, EOFError), path.open("rb") as file:
-        return np.load(file)["values"]
-    values = make()
-    # The cache may be read-only.
-    with suppress(OSError), files.atomic(path, durable=False) as scratch, scratch.open("wb") as target:
-        np.savez(target, values=values)
-    return values
-
-
 def _of_stored(stored: Stored) -> np.ndarray:
     def make() -> np.ndarray:
         signatures = np.empty((stored.clips, stored.frames), SIGNATURE)
-        step = max(BLOCK_BYTES // int(np.prod(stored.shape)), 1)
+        step = max(BLOCK_BYTES // math.prod(stored.shape), 1)
         for clip in range(stored.clips):
             for start in range(0, stored.frames, step):
                 block = range(start, min(start + step, stored.frames))
                 signatures[clip, start : block.stop] = sign(stored.read(clip, block), pictures=stored.grid is None)
         return signatures
 
-    return remembered(stored.id, make)
+    if stored.clips * stored.frames * math.prod(stored.shape) <= SMALL_VIDEO:
+        return make()
+    return remembered("signatures", f"{stored.id}-{REVISION}", make)
 
 
 def reader(segments: Sequence[Segment]) -> Callable[[int], np.ndarray]:
-    """Gives the signatures of segment i. Only a few files' are in memory at a time."""
-    of_stored = lru_cache(256)(_of_stored)
+    """Gives the signatures of segment i. Only a limited number of files' are in memory at a time."""
+    longest = max((segment.stored.clips * segment.stored.frames for segment in segments), default=1)
+    of_stored = lru_cache(max(FRAMES_IN_MEMORY // longest, 256))(_of_stored)
 
     def read(i: int) -> np.ndarray:
         segment = segments[i]

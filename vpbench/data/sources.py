@@ -9,7 +9,7 @@ from vpbench.api.dataset import Video
 from vpbench.data.duplicates import Link, Match
 from vpbench.data.names import Origin
 from vpbench.data.segments import Segment
-from vpbench.errors import UserError
+from vpbench.errors import UserError, first_lines
 
 SHOWN_LEAKS = 5
 REASONS = {
@@ -114,6 +114,5 @@ def _called(segment: Segment) -> str:
 def _refuse(leaks: list[str], other_remedy: str) -> None:
     if not leaks:
         return
-    more = [f"... and {len(leaks) - SHOWN_LEAKS} more."] if len(leaks) > SHOWN_LEAKS else []
     remedy = f"The split leaks. Remove one of each pair or move it to the other's split{other_remedy}."
-    raise UserError("\n".join([*leaks[:SHOWN_LEAKS], *more, remedy]))
+    raise UserError("\n".join([*first_lines(leaks, SHOWN_LEAKS), remedy]))

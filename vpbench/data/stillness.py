@@ -17,7 +17,7 @@ LIVELY = 0.25
 
 def stride_advice(train: TrainingClips, dataset: Dataset) -> str | None:
     """It looks at training clips only, since the advice leads to a choice."""
-    clips = np.stack([_thinned(train.draw(stream("stillness", i))[0]) for i in range(CLIPS)])
+    clips = np.stack([_thinned(train.draw(stream("stillness", i)).frames) for i in range(CLIPS)])
     spread = np.sqrt(clips.var((2, 3)).mean())
 
     def difference(gap: int) -> float:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from fractions import Fraction
 from itertools import chain, repeat
 from pathlib import Path
@@ -44,10 +44,22 @@ def _open(path: Path) -> Iterator[tuple[Any, Any]]:
             raise UserError(f"it is damaged or cut short ({error.strerror})") from None
 
 
-def expected_frames(path: Path) -> int:
-    """From the header: good for estimates only."""
-    with _open(path) as (container, stream):
-        return stream.frames or int((container.duration or 0) / av.time_base * (stream.average_rate or 25))
+class VideoFile:
+    """Opening takes as long as decoding several frames, so the first reading goes on from where the header was read."""
+
+    def __init__(self, path: Path, stack: ExitStack) -> None:
+        self.path, self._closer = path, stack.enter_context(ExitStack())
+        container, stream = self._closer.enter_context(_open(path))
+        self._unread: tuple[Any, Any] | None = container, stream
+        seconds = (container.duration or 0) / av.time_base
+        self.expected_frames: int = stream.frames or int(seconds * (stream.average_rate or 25))
+        """From the header: good for estimates only."""
+
+    @contextmanager
+    def from_start(self) -> Iterator[tuple[Any, Any]]:
+        unread, self._unread = self._unread, None
+        with self._closer.pop_all() as stack:
+            yield unread or stack.enter_context(_open(self.path))
 
 
 def frame_rate(path: Path) -> Fraction | None:
@@ -70,10 +82,10 @@ def _gif_repeats(path: Path) -> list[int]:
 
 
 def read_video(
-    path: Path, levels: Levels, shaping: Shaping, steps: set[str], *, ends_early: bool = False, threads: int = 1
+    file: VideoFile, levels: Levels, shaping: Shaping, steps: set[str], *, ends_early: bool = False, threads: int = 1
 ) -> Iterator[np.ndarray]:
-    with _open(path) as (container, stream):
-        repeats = _gif_repeats(path) if container.format.name == "gif" else []
+    with file.from_start() as (container, stream):
+        repeats = _gif_repeats(file.path) if container.format.name == "gif" else []
         if max(repeats, default=1) > 1:
             steps.add("merged frames")
         aspect = float(stream.sample_aspect_ratio or 1)
@@ -95,13 +107,11 @@ def read_video(
                 if convert is None or convert.kind != _kind(frame):
                     convert = _Converter(frame, levels, shaping, aspect)
                 yield from repeat(convert(frame), times)
-        if count == 0:
-            raise UserError("it holds no frames")
         # A cut file just ends, with no error. Only the length in its header gives it away.
         period = 1 / float(stream.average_rate or 25)
         stated = stream.frames * float(stream.time_base) if container.format.name == "avi" else 0.0
         stated = max(stated, (container.duration or 0) / av.time_base)
-        if stated - end > max(2.5 * period, 0.1) and not ends_early:
+        if count and stated - end > max(2.5 * period, 0.1) and not ends_early:
             raise UserError(f"it is cut short: it ends after {count} frames, at {end:.2f} s of {stated:.2f} s")
 
 

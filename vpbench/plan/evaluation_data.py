@@ -8,6 +8,7 @@ from typing import Any, Literal
 
 from vpbench.data.dataset import Dataset
 from vpbench.data.protocol import EvaluationSet, history_of
+from vpbench.data.shaping import colour_with
 from vpbench.errors import UserError
 from vpbench.plan.datasets import DataPlan, plan_data
 from vpbench.plan.overrides import Layer
@@ -133,7 +134,7 @@ def _rebuild(dataset: Any, root: Path | None, record: Record, as_trained: Settin
 def _inherited(as_trained: Settings, trained: ClipFormat) -> Settings:
     keys = {f"data.{name}": as_trained[f"data.{name}"] for name in INHERITED}
     keys["data.size"] = trained.height, trained.width
-    keys["data.colour"] = {1: "grey", 3: "rgb"}.get(trained.channels, "keep")
+    keys["data.colour"] = colour_with(trained.channels)
     return keys
 
 

@@ -92,16 +92,10 @@ def expand(study: Study, overrides: Settings, file: str | None, tell: Callable[[
             for group in groups:
                 for entry in _entries(group, sweep, block, study.scale, [general, own, group.keys, last]):
                     block.entries.append(with_space(entry, [space, group.space]) if study.tune else entry)
-            for conditioning, name in product(sorted({entry.conditioning for entry in block.entries}), TRIVIAL):
+            for conditioning, name in _baselines(sorted({entry.conditioning for entry in block.entries})):
                 block.entries.append(
                     plan_entry(find(ModelSpec, name), None, conditioning, study.scale, data.plugin.spec, layers)
                 )
-            for conditioning in sorted({entry.conditioning for entry in block.entries}):
-                if TIME in conditions_of(conditioning):
-                    climatology = find(ModelSpec, "climatology")
-                    block.entries.append(
-                        plan_entry(climatology, None, conditioning, study.scale, data.plugin.spec, layers)
-                    )
             for name in (study.primary, tune_on):
                 check_metrics(metrics, name, max(entry.predict.samples for entry in block.entries))
             sweep.taken(swept)
@@ -116,6 +110,12 @@ def expand(study: Study, overrides: Settings, file: str | None, tell: Callable[[
         for layer in [space, *(group.space for group in groups)]:
             layer.check_all_taken(" (A space takes keys of the model, the sampler and the training.)")
     return blocks
+
+
+def _baselines(conditionings: list[str]) -> list[tuple[str, str]]:
+    """The untrained models that every table has, each with its conditioning."""
+    dated = [conditioning for conditioning in conditionings if TIME in conditions_of(conditioning)]
+    return [*product(conditionings, TRIVIAL), *product(dated, ["climatology"])]
 
 
 def _check_request(study: Study, overrides: Settings) -> None:

@@ -171,24 +171,32 @@ def read_study(path: Path) -> Study:
     with located(str(path)):
         study = validate(content, str(path))
 
-    def beside(given: Any) -> Path:
-        return path.parent / Path(given).expanduser()
+    _place_paths(study, path.parent)
+    return study
 
+
+def _place_paths(study: Study, folder: Path) -> None:
+    def beside(given: Any) -> Path:
+        return folder / Path(given).expanduser()
+
+    def plugin(given: Any) -> Any:
+        return str(beside(given)) if ".py:" in str(given) else given
+
+    def setting(key: str, value: Any) -> Any:
+        if key.endswith(".init_from"):
+            return [beside(str(file)) for file in listed(value)]
+        return str(beside(value)) if key.endswith(".split_lists") and isinstance(value, str) else value
+
+    study.metrics = list(map(plugin, study.metrics))
     for protocol in study.protocols:
         protocol.data_root = protocol.data_root and beside(protocol.data_root)
-        if is_path(protocol.dataset):
-            protocol.dataset = beside(protocol.dataset)
+        protocol.dataset = beside(protocol.dataset) if is_path(protocol.dataset) else plugin(protocol.dataset)
     for entry in study.entries:
-        entry.model = [str(beside(model)) if ".py:" in str(model) else model for model in entry.model]
-    for overrides in [study.set, *(p.set for p in study.protocols), *(e.set for e in study.entries)]:
-        for key, value in overrides.items():
-            if key.endswith(".init_from"):
-                overrides[key] = [beside(str(file)) for file in listed(value)]
+        entry.model, entry.sampler = list(map(plugin, entry.model)), list(map(plugin, entry.sampler))
+    for overrides in [study.set, *(part.set for part in study.protocols), *(entry.set for entry in study.entries)]:
+        overrides.update({key: setting(key, value) for key, value in overrides.items()})
     for sweep in [study.sweep, *(entry.sweep for entry in study.entries)]:
-        for key, values in sweep.items():
-            if key.endswith(".init_from"):
-                sweep[key] = [[beside(str(file)) for file in listed(value)] for value in values]
-    return study
+        sweep.update({key: [setting(key, value) for value in values] for key, values in sweep.items()})
 
 
 def is_path(dataset: Any) -> bool:

@@ -13,7 +13,7 @@ from pydantic import BaseModel
 from vpbench import files
 from vpbench.data import seen
 from vpbench.data.dataset import Dataset
-from vpbench.errors import UserError
+from vpbench.errors import UserError, first_few
 from vpbench.plan.datasets import OWN, DataPlan
 from vpbench.records.identity import Settings
 from vpbench.records.store import DamagedError, RunFolder, read_all_arrays, write_arrays
@@ -98,5 +98,5 @@ def read_footprints(folder: RunFolder) -> list[Footprint] | None:
 def refuse_seen(footprints: Sequence[Footprint], dataset: Dataset, training: str) -> None:
     names = sorted({name for footprint in footprints for name in seen.overlap(footprint, dataset)})
     if names:
-        some = ", ".join(names[:5]) + (f" and {len(names) - 5} more" if len(names) > 5 else "")
+        some = first_few(names, 5)
         raise UserError(f"{training} has seen the test footage in {some}. Test on footage that it never saw.")

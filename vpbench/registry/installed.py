@@ -125,8 +125,8 @@ def _read(point: metadata.EntryPoint) -> Iterator[Listed]:
         if spec.api == API_VERSION:
             yield Listed(spec.kind, spec.name, provider, plugin, None, point.module)
         else:
-            mend = "upgrade vpbench" if spec.api > API_VERSION else "upgrade the plugin"
-            reason = f"it was written for plugin API {spec.api}, and this vpbench has {API_VERSION}; {mend}"
+            remedy = "upgrade vpbench" if spec.api > API_VERSION else "upgrade the plugin"
+            reason = f"it was written for plugin API {spec.api}, and this vpbench has {API_VERSION}; {remedy}"
             yield Listed(spec.kind, spec.name, provider, error=reason)
 
 

@@ -34,9 +34,9 @@ class Subject:
         return taken
 
 
-def require(condition: object, mend: str) -> None:
+def require(condition: object, remedy: str) -> None:
     if not condition:
-        raise BrokenContractError(mend)
+        raise BrokenContractError(remedy)
 
 
 def same(a: Tensor, b: Tensor) -> bool:

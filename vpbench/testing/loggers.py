@@ -18,4 +18,4 @@ def takes_what_it_is_given(subject: Subject) -> None:
             require(False, f"Its {method} must take ({', '.join(given)}).")
 
 
-CHECKS = [takes_what_it_is_given]
+CHECKS = (takes_what_it_is_given,)

@@ -10,9 +10,10 @@ from torch import Tensor
 from vpbench.api import Model, SamplerSpec, Task, Update
 from vpbench.api.calling import call
 from vpbench.api.task import Condition, ConditionKind
-from vpbench.conditioning import ACTIONS, ANY, JOINTS, LABEL, TIME
+from vpbench.conditioning import ACTIONS, ANY, FRAMES, JOINTS, LABEL, TIME
 from vpbench.data.clips import Clip, TrainingClips
 from vpbench.plan.entries import plan_entry
+from vpbench.records.pairing import CONTROL
 from vpbench.registry.installed import find
 from vpbench.runtime.batches import Batch
 from vpbench.runtime.meta import META
@@ -42,8 +43,8 @@ class _Trial:
 
     def __init__(self, subject: Subject, task: Task | None = None, seed: int = 0) -> None:
         spec = self.spec = subject.plugin.spec
-        sampler = find(SamplerSpec, "none") if spec.recurrent else None
-        self.entry = plan_entry(subject.plugin, sampler, "frames", "quick", None, [])
+        sampler = find(SamplerSpec, CONTROL) if spec.recurrent else None
+        self.entry = plan_entry(subject.plugin, sampler, FRAMES, "quick", None, [])
         given = [replace(one, conditions=_conditions(spec.conditions)) for one in ([task] if task else USUAL)]
         task = self.task = replace(subject.accepted(given, self.entry.model_options)[0], classes=3 * spec.labels)
         self.model: Model = new_model(subject.plugin, self.entry.model_options, self.task, seed)
@@ -90,19 +91,19 @@ class _Trial:
         self.conditions = {name: values.to(device) for name, values in self.conditions.items()}
         return self
 
-    def check_shapes(self, mend: str) -> None:
+    def check_shapes(self, remedy: str) -> None:
         t, found = self.task, tuple(self.predict().shape)
         expected = 2, t.horizon, t.channels, t.height, t.width
         require(
-            found == expected, f"For {t.context} -> {t.horizon} frames it predicted {found}, not {expected}. {mend}"
+            found == expected, f"For {t.context} -> {t.horizon} frames it predicted {found}, not {expected}. {remedy}"
         )
         if self.spec.trained:
             self.losses()  # refused unless each is one number
 
 
-def _each(subject: Subject, tasks: list[Task], mend: str) -> None:
+def _each(subject: Subject, tasks: list[Task], remedy: str) -> None:
     for task in subject.accepted(tasks, _Trial(subject).entry.model_options):
-        _Trial(subject, task).check_shapes(mend)
+        _Trial(subject, task).check_shapes(remedy)
 
 
 def shapes(subject: Subject) -> None:
@@ -143,9 +144,9 @@ def ranges(subject: Subject) -> None:
 def repeatable(subject: Subject) -> None:
     """One seed gives the same weights, loss and predictions."""
     one, other = _Trial(subject).shaken(), _Trial(subject).shaken()
-    mend = "Draw from torch's global generator or from `generators`, and keep no state outside the module."
-    require(torch.equal(one.predict(), other.predict()), f"One seed gave two predictions. {mend}")
-    require(not one.spec.trained or torch.equal(one.losses(), other.losses()), f"One seed gave two losses. {mend}")
+    remedy = "Draw from torch's global generator or from `generators`, and keep no state outside the module."
+    require(torch.equal(one.predict(), other.predict()), f"One seed gave two predictions. {remedy}")
+    require(not one.spec.trained or torch.equal(one.losses(), other.losses()), f"One seed gave two losses. {remedy}")
 
 
 def declared_noise(subject: Subject) -> None:
@@ -166,11 +167,10 @@ def declared_noise(subject: Subject) -> None:
 def batch_independent(subject: Subject) -> None:
     """A clip's prediction does not depend on the other clips of its batch."""
     trial = _Trial(subject).shaken()
-    mend = (
-        "Look for statistics over the batch in evaluation mode, a wrong reshape, or one generator used for all clips."
-    )
     require(
-        same(trial.predict()[1:], trial.predict((1,))), f"A clip alone gets another prediction than in a batch. {mend}"
+        same(trial.predict()[1:], trial.predict((1,))),
+        "A clip alone gets another prediction than in a batch. Look for statistics over the batch in evaluation mode, "
+        "a wrong reshape, or one generator used for all clips.",
     )
 
 
