@@ -12,6 +12,7 @@ from helpers import TINY, noise, rows, run, stamps
 from toys import Tiny
 from vpbench import UserError
 from vpbench.api import MetricSpec, TorchMetric, Weights
+from vpbench.evaluation.gallery import Gallery
 from vpbench_fvd import I3D_WEIGHTS
 from vpbench_fvd.distances import frechet_distance, kernel_distance
 from vpbench_fvd.i3d import I3D
@@ -190,3 +191,16 @@ def test_any_torchmetrics_image_metric_becomes_a_plugin():
     pred = np.concatenate([truth[:, :1], 255 - truth[:, 1:]], 1)
     spec = MetricSpec(name="uqi", summary="", target=Quality, better="higher")
     assert vpbench.score(pred, truth, metric=spec)["metrics"]["uqi"]["per_frame"] == pytest.approx([1, -1], abs=0.1)
+
+
+@pytest.mark.parametrize("size", [1, 4, 9])
+def test_the_gallery_keeps_the_first_liveliest_and_worst_clips_in_any_batches(size):
+    truth = torch.tensor([1.0, 1, 1, 2, 9, 3, 8, 7, 4]).view(9, 1, 1, 1, 1) / 255
+    context, pred = torch.zeros_like(truth), truth.index_fill(0, torch.tensor(5), 1)
+    gallery = empty = Gallery()
+    for start in range(0, 9, size):
+        clips = range(9)[start : start + size]
+        gallery = gallery.with_clips(clips, context[clips], truth[clips], pred[clips])
+    assert gallery.arrays()["clips"].tolist() == [0, 1, 2, 4, 6, 7, 5]
+    assert gallery.arrays()["pred"].flatten().tolist() == [1, 1, 1, 9, 8, 7, 255]
+    assert empty == Gallery()

@@ -11,6 +11,7 @@ import torch
 import vpbench
 from jobs.common import Jobs, Setting, Work
 from vpbench import files
+from vpbench.api import weights
 from vpbench.evaluation.batching import default_batch_size
 from vpbench.evaluation.loop import evaluate
 from vpbench.plan.datasets import plan_one
@@ -62,7 +63,7 @@ def _torchmetrics(shape: Shape, setting: Setting) -> Work:
 
 
 def _our_entry(metric: str, setting: Setting) -> Work:
-    """Three seeds through the evaluation loop, from an empty cache."""
+    """Three seeds through the evaluation loop, with neither the true features nor the network at hand."""
     clips, frames, side, _, _ = shape = ENTRY[metric]
     keys = {"data.size": side, "data.horizon": frames, "data.colour": "rgb", "eval.clips": clips}
     plan = plan_one("moving_shapes", None, "quick", keys)
@@ -72,6 +73,7 @@ def _our_entry(metric: str, setting: Setting) -> Work:
 
     def work() -> None:
         shutil.rmtree(files.cache_root() / "features", ignore_errors=True)
+        weights._built.cache_clear()
         for _ in range(SEEDS):
             evaluate(lambda _, numbers, *__: pred[list(numbers)], protocol, plans, 1, size, setting.device, callbacks)
 

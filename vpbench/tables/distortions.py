@@ -94,7 +94,7 @@ def _by_clips(table: DistortionTable, heading: str) -> Grid | None:
     lines = [[Text(name), *(next(written) for _ in sizes)] for name in curves]
     caption = (
         "The mean ± the standard deviation over random sets of so many clips. As for a model, a row's clips are "
-        f"compared with their own true futures. Only '{OTHERS}' compares true futures with those of other clips, "
+        f"compared with their own true futures. Only the row of {OTHERS} compares two separate sets of true futures, "
         "which come from the same distribution."
     )
     headings = ["distortion", *(f"{size} clips" for size in sizes)]
