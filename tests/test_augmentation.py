@@ -164,7 +164,7 @@ def advice(dataset, **keys):
     return next((note for note in notes if "hardly differ" in note), None)
 
 
-def test_slow_footage_gets_a_stride_that_mends_it():
+def test_slow_footage_gets_a_stride_that_fixes_it():
     assert advice(drifting(2000, 0.055)).endswith("Try --set data.stride=5.")
     assert advice("drift.npy", stride=5) is None
 
