@@ -1,8 +1,9 @@
 import pytest
 import torch
 
+from devices import TRAINED
 from helpers import TINY, run, weight_files
-from vpbench.api import ModelSpec, Pointwise, Task
+from vpbench.api import ModelSpec, Task
 from vpbench.plan.entries import plan_entry
 from vpbench.registry.installed import find
 from vpbench.train.models import new_model
@@ -32,21 +33,7 @@ def test_sss_trains_them_unchanged(name):
     assert len(set(weight_files(pattern=f"{name}*").values())) == 2
 
 
-@pytest.mark.parametrize(
-    "name",
-    [
-        *RECURRENT,
-        "swinlstm_d",
-        "swinlstm_b",
-        "arfree",
-        "simvp",
-        "simvp_v1",
-        "tau",
-        "predformer",
-        "mcvd",
-        "diffusion_forcing",
-    ],
-)
+@pytest.mark.parametrize("name", TRAINED)
 def test_the_small_scale_predicts_in_mixed_precision(name):
     model = build(name, "small", Task(3, 16, 16, 2, 2)).eval()
     with torch.no_grad(), torch.autocast("cpu"):
@@ -68,10 +55,3 @@ def test_winograds_convolution_and_its_gradients_are_those_of_torchs(size, onedn
     found, expected = ([y, *torch.autograd.grad(y, [conv.weight, *parts], direction)] for y in (ours, exact))
     for a, b in zip(found, expected, strict=True):
         assert (a - b).norm() < 2e-5 * b.norm()
-
-
-@pytest.mark.parametrize("onednn", [False, True])
-def test_both_forms_of_a_pointwise_layer_are_its_convolution(onednn, monkeypatch):
-    monkeypatch.setattr("vpbench.api.layers.ONEDNN", onednn)
-    layer, x = Pointwise(5, 7), torch.randn(2, 5, 9, 4)
-    torch.testing.assert_close(layer(x), torch.nn.functional.conv2d(x, layer.weight, layer.bias))

@@ -3,6 +3,7 @@
 import pytest
 import torch
 
+from devices import TRAINED
 from vpbench.api import Channel, FieldInfo, FrameChange, ModelSpec, SamplerSpec, Task, Update
 from vpbench.plan.entries import plan_entry
 from vpbench.plan.overrides import Layer
@@ -11,9 +12,6 @@ from vpbench.runtime.batches import Batch
 from vpbench.train.models import new_model
 from vpbench.train.objective import Objective, Stage
 
-MODELS = "swinlstm_d", "swinlstm_b", "arfree", "convlstm", "predrnn_v2", "simvp", "tau"
-MODELS += "predformer", "mcvd", "diffusion_forcing"
-MODELS += "predrnn", "predrnn_pp", "mim", "e3d_lstm", "mau", "phydnet", "simvp_v1"
 FLOW_X, FLOW_Y, MOMENTUM, BLURRING = range(4)
 
 
@@ -70,7 +68,7 @@ def build(name, task, **options):
     return entry, new_model(plugin, entry.model_options, task, 0)
 
 
-@pytest.mark.parametrize("name", MODELS)
+@pytest.mark.parametrize("name", TRAINED)
 @pytest.mark.parametrize("mixed", [False, True])
 def test_an_untrained_model_copies_the_last_frame(name, mixed):
     _, model = build(name, Task(3, 13, 22, 2, 3))
@@ -80,7 +78,7 @@ def test_an_untrained_model_copies_the_last_frame(name, mixed):
     torch.testing.assert_close(predicted, context[:, -1:].expand_as(predicted), atol=1e-4, rtol=0)
 
 
-@pytest.mark.parametrize("name", [name for name in MODELS if name != "mcvd"])  # whose sampler clips its estimates
+@pytest.mark.parametrize("name", [name for name in TRAINED if name != "mcvd"])  # whose sampler clips its estimates
 def test_an_untrained_model_copies_a_field_that_has_left_the_training_range(name):
     _, model = build(name, Task(1, 13, 22, 2, 3, field=FieldInfo((Channel("t2m", "K", 270, 290),))))
     context = 4 * torch.rand(2, 2, 1, 13, 22) - 1
@@ -89,7 +87,7 @@ def test_an_untrained_model_copies_a_field_that_has_left_the_training_range(name
     torch.testing.assert_close(predicted, context[:, -1:].expand_as(predicted), atol=1e-4, rtol=0)
 
 
-@pytest.mark.parametrize("name", MODELS)
+@pytest.mark.parametrize("name", TRAINED)
 def test_a_few_steps_on_sliding_scenes_beat_copying_on_a_new_one(name):
     def sliding():
         scenes = torch.nn.functional.interpolate(torch.rand(4, 1, 4, 5), (16, 20), mode="bilinear")

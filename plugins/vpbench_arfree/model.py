@@ -14,6 +14,7 @@ from vpbench.api import (
     SOLVERS,
     ClipEncoder,
     FrameChange,
+    Generators,
     Model,
     Task,
     clip_noise,
@@ -152,12 +153,7 @@ class ARFree(Model):
         return torch.cat([first, first + gap], 1)
 
     def predict(
-        self,
-        context: Tensor,
-        horizon: int,
-        label: Tensor | None,
-        generators: Sequence[torch.Generator] | None,
-        **conditions: Tensor,
+        self, context: Tensor, horizon: int, label: Tensor | None, generators: Generators, **conditions: Tensor
     ) -> Tensor:
         return self.predict_from(0, context, horizon, label, generators, **conditions)
 
@@ -167,7 +163,7 @@ class ARFree(Model):
         context: Tensor,
         horizon: int,
         label: Tensor | None,
-        generators: Sequence[torch.Generator] | None,
+        generators: Generators,
         **conditions: Tensor,
     ) -> Tensor:
         """Only the tuples that hold the frames asked for are solved."""

@@ -9,10 +9,10 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from vpbench.api import Task
+from vpbench.api import Generators, Task
 from vpbench_diffusion import LEVELS, ForcingOptions, authors
 from vpbench_diffusion.dit import DiT, embedder
-from vpbench_diffusion.process import Diffusion, Generators
+from vpbench_diffusion.process import Diffusion
 
 COSINE_OFFSET = 0.008
 SNR_CLIP = 5.0

@@ -4,9 +4,9 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from vpbench.api import StepEncoder, Task
+from vpbench.api import Generators, StepEncoder, Task
 from vpbench_diffusion import LEVELS, MCVDOptions, authors
-from vpbench_diffusion.process import Diffusion, Generators
+from vpbench_diffusion.process import Diffusion
 from vpbench_diffusion.unet import UNet
 
 BETAS = 1e-4, 0.02

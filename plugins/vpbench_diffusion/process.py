@@ -12,10 +12,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from vpbench.api import SOLVERS, FrameChange, Model, Task, ancestral, frame_coding
+from vpbench.api import SOLVERS, FrameChange, Generators, Model, Task, ancestral, frame_coding
 from vpbench_diffusion import ForcingOptions, MCVDOptions
-
-Generators = Sequence[torch.Generator] | None
 
 PURE_NOISE = 1e6  # the σ that stands for no signal at all
 
@@ -70,7 +68,7 @@ class Diffusion(Model):
     def draw(self, like: Tensor, generators: Generators) -> Tensor:
         """Noise for a prediction: each clip's from its own generator."""
         noise = torch.empty(like.shape, pin_memory=like.is_cuda)
-        for of_clip, generator in zip(noise, generators or [None] * len(like), strict=True):
+        for of_clip, generator in zip(noise, generators or [torch.default_generator] * len(like), strict=True):
             of_clip.normal_(generator=generator)
         return noise.to(like.device, non_blocking=like.is_cuda)  # so that the GPU works while the next is drawn
 

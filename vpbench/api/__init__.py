@@ -32,7 +32,7 @@ if TYPE_CHECKING:
     from vpbench.api.layers import GroupNorm, Pointwise, group_norm, lowered, stochastic_depth
     from vpbench.api.layout import channels_last, for_group_norms
     from vpbench.api.metric import FrameMetric, SampleMetric, SetMetric, SwapMetric, TorchMetric
-    from vpbench.api.model import Model, RecurrentModel
+    from vpbench.api.model import Generators, Model, RecurrentModel
     from vpbench.api.pooled_metric import Column, PooledMetric, TrainingFrames
     from vpbench.api.products import ONEDNN, onednn_linear
     from vpbench.api.sampler import Probe, Sampler
@@ -71,6 +71,7 @@ _NEED_TORCH = {
     "Column": "pooled_metric",
     "PooledMetric": "pooled_metric",
     "TrainingFrames": "pooled_metric",
+    "Generators": "model",
     "Model": "model",
     "RecurrentModel": "model",
     "ONEDNN": "products",
@@ -84,12 +85,13 @@ _NEED_TORCH = {
 __all__ = [
     "API_VERSION", "ONEDNN", "SIGMA_DATA", "SOLVERS", "AtPrediction", "Channel", "ClipEncoder", "ClipGenerator",
     "Column", "Condition", "DataOptions", "DatasetSpec", "Download", "FieldInfo", "FrameChange", "FrameCoding",
-    "FrameMetric", "FutureEncoder", "GroupNorm", "Listing", "LoggedRun", "Logger", "LoggerSpec", "Loss", "MetricSpec",
-    "Model", "ModelSpec", "Options", "Pointwise", "PooledMetric", "Probe", "RecurrentModel", "SampleMetric", "Sampler",
-    "SamplerSpec", "SetMetric", "Split", "StepEncoder", "SwapMetric", "Task", "TorchMetric", "TrainingFrames", "Update",
-    "UserError", "Video", "Weights", "ancestral", "channels_last", "clip_noise", "clip_noise_like",
-    "edm_preconditioning", "find_videos", "for_group_norms", "frame_coding", "group_norm", "hookimpl", "karras_sigmas",
-    "lowered", "modulate", "onednn_linear", "read_tensors", "sinusoids", "stochastic_depth", "visible", "window",
+    "FrameMetric", "FutureEncoder", "Generators", "GroupNorm", "Listing", "LoggedRun", "Logger", "LoggerSpec", "Loss",
+    "MetricSpec", "Model", "ModelSpec", "Options", "Pointwise", "PooledMetric", "Probe", "RecurrentModel",
+    "SampleMetric", "Sampler", "SamplerSpec", "SetMetric", "Split", "StepEncoder", "SwapMetric", "Task", "TorchMetric",
+    "TrainingFrames", "Update", "UserError", "Video", "Weights", "ancestral", "channels_last", "clip_noise",
+    "clip_noise_like", "edm_preconditioning", "find_videos", "for_group_norms", "frame_coding", "group_norm",
+    "hookimpl", "karras_sigmas", "lowered", "modulate", "onednn_linear", "read_tensors", "sinusoids",
+    "stochastic_depth", "visible", "window",
 ]  # fmt: skip
 
 
