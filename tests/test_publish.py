@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from PIL import Image
 
 import vpbench
 from conftest import ROOT
@@ -53,6 +54,9 @@ def test_publishing_leaves_out_weights_paths_and_hosts_and_check_catches_an_edit
     before = contents()
     figures = {"horizon.svg", "predictions.png"}
     assert {path.name.rpartition("-")[2] for path in before} == {"README.md", ARCHIVE.name, *figures}
+    (strip,) = (path for path in before if path.suffix == ".png")
+    with Image.open(strip) as image:
+        assert image.mode == "P"
     assert {Path(name).suffix for name in archived()} == {".json", ".npz"}
     everything = b"".join([*archived().values(), readme.read_bytes()])
     assert str(tmp_path).encode() not in everything

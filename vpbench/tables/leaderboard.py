@@ -130,7 +130,7 @@ def _frames(table: Table, kind: str | None, clips: Sequence[int], public: bool) 
     if kind and not public:  # too large to keep in git
         yield "animation.gif", pictures.animation(rows, places)
     for name, one in strips.items():
-        yield f"{name}.png", one.png()
+        yield f"{name}.png", one.png(small=public)
         if kind == "pdf":
             yield f"{name}.pdf", one.pdf()
 

@@ -22,8 +22,10 @@ class Strip:
     lines: list[pictures.Line]
     legend: pictures.Legend
 
-    def png(self) -> bytes:
-        return pictures.encode(pictures.sheet(self.lines, self.legend, self.times), "PNG")
+    def png(self, *, small: bool = False) -> bytes:
+        """A `small` one has at most 256 colours, and about a quarter of the bytes."""
+        image = pictures.sheet(self.lines, self.legend, self.times)
+        return pictures.encode(image.quantize() if small else image, "PNG")
 
     def pdf(self) -> bytes:
         """Its labels are text, and its frames keep their pixels."""
