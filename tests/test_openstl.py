@@ -16,6 +16,8 @@ from helpers import mse, noise, run
 from openstl_cases import CELLS, COLOUR, MOVING_MNIST, OTHER_SIZES, case, paper
 from parity import TOLERANCE, assert_matches, uniform
 from vpbench.api import Channel, Condition, FieldInfo, Sampler, Task, UserError
+from vpbench.plan.grid import expand
+from vpbench.plan.study import read_study
 from vpbench.runtime.batches import Batch
 from vpbench.train.models import count_parameters, import_weights
 from vpbench.train.rollout import rollout_loss
@@ -115,6 +117,19 @@ def test_paper_has_each_datasets_published_size_less_what_never_reaches_the_outp
         if name == "e3d_lstm":  # the forget gate of a memory that is always zero
             idle += sum(math.prod(shape) // 7 for key, shape in shapes.items() if "conv_x" in key)
         assert (count_parameters(model) + idle) / 1e6 == pytest.approx(published, abs=0.09), dataset
+
+
+def test_the_moving_mnist_study_trains_every_model_as_openstls_configurations_do():
+    path = Path(__file__).parents[1] / "leaderboards/paper/openstl_moving_mnist.toml"
+    (block,) = expand(read_study(path), {}, str(path), print)
+    trained = [entry for entry in block.entries if entry.trains]
+    assert {entry.row_name: entry.train.lr for entry in trained} == (
+        dict.fromkeys(["predrnn_pp + ss", "e3d_lstm + ss"], 1e-4)
+        | dict.fromkeys(["convlstm + ss", "predrnn + ss", "mim + ss", "predrnn_v2 + ss_rss"], 5e-4)
+        | dict.fromkeys(["mau + ss", "phydnet + ss", "simvp_v1", "simvp", "tau"], 1e-3)
+    )
+    recipes = {(e.steps, e.train.batch_size, e.train.schedule, e.train.muon, e.train.average_decay) for e in trained}
+    assert recipes == {(200 * 10_000 // 16, 16, "one_cycle", 0, 0)}
 
 
 def epsilons(name, dataset, steps):
