@@ -60,7 +60,7 @@ def _scales(*, quick: dict[str, Any], small: dict[str, Any], paper: dict[str, An
     return {"quick": keyed(common | quick), "small": keyed(common | small), "paper": keyed(common | paper)}
 
 
-def _shapes(quick: dict[str, Any], **common: Any) -> dict[str, Any]:
+def _generated(quick: dict[str, Any], **common: Any) -> dict[str, Any]:
     small, paper = {"size": 32, "clips": 512}, {"size": 64, "context": 10, "clips": 10_000}
     return _scales(quick={"size": 32} | quick, small=small, paper=paper, **common)
 
@@ -112,7 +112,7 @@ def vpbench_datasets() -> list[DatasetSpec]:
             target="vpbench_datasets.shapes:listing",
             options=ShapesOptions,
             embedded=True,
-            scales=_shapes({}),
+            scales=_generated({}),
         ),
         DatasetSpec(
             name="turning_shapes",
@@ -121,7 +121,7 @@ def vpbench_datasets() -> list[DatasetSpec]:
             options=ShapesOptions,
             embedded=True,
             # In the quick budget no model learns to turn an arbitrary heading, and the label would seem worth little.
-            scales=_shapes({"headings": 90}, turning=0.8),
+            scales=_generated({"headings": 90}, turning=0.8),
         ),
         DatasetSpec(
             name="steered_shapes",
@@ -129,7 +129,7 @@ def vpbench_datasets() -> list[DatasetSpec]:
             target="vpbench_datasets.steered:listing",
             options=SteeredOptions,
             embedded=True,
-            scales=_shapes({"context": 2, "horizon": 4}),
+            scales=_generated({"context": 2, "horizon": 4}),
         ),
         DatasetSpec(
             name="moving_camera",
@@ -140,7 +140,7 @@ def vpbench_datasets() -> list[DatasetSpec]:
             options=CameraOptions,
             embedded=True,
             recorded=True,
-            scales=_shapes({}, augment="none"),
+            scales=_generated({}, augment="none"),
         ),
         DatasetSpec(
             name="moving_mnist",

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from vpbench.api import ClipGenerator, Listing, Split, UserError
+from vpbench.api import ClipGenerator, Listing, Split
 from vpbench_datasets import CameraOptions
-from vpbench_datasets.drawing import bounce, draw
+from vpbench_datasets.drawing import bounce, draw, frame_size, frame_times, random_radii
 
 # Places are complex numbers, x + iy, so that zoom and roll are one factor.
 PATCHES, GRAIN = 2.0, 5.0  # cycles across the frame's shorter side
@@ -13,11 +13,9 @@ CONTRAST = 0.07  # of the grain
 
 
 def listing(root: None, options: CameraOptions) -> Listing:
-    if options.size is None:
-        raise UserError("A generated scene has no native size. Set data.size to a number.")
-    height, width = options.size
+    height, width = frame_size(options)
     side, count = min(height, width), options.shapes
-    time = (np.arange(options.frames)[:, None] - (options.context - 1)) * options.stride  # 0 at the context's end
+    time = frame_times(options)
     pixels = (np.arange(width) - width / 2 + 1j * (np.arange(height)[:, None] - height / 2)).astype(np.complex64)
     bands = _bands(2 * max(height, width), side)
 
@@ -28,7 +26,7 @@ def listing(root: None, options: CameraOptions) -> Listing:
         factor = np.exp((rate.real * time).clip(-1, 1) + 1j * rate.imag * time)
         video = _sample(texture, pixels * factor[..., None].astype("c8") + (pan * time)[..., None].astype("c8"))
 
-        radius = side * options.radius * rng.uniform(0.85, 1.15, count)
+        radius = random_radii(rng, options)
         room_x, room_y = width - 2 * radius, height - 2 * radius
         velocity = side * options.speed * np.exp(2j * np.pi * rng.random(count))
         free = room_x * rng.random(count) + 1j * room_y * rng.random(count) + time * velocity

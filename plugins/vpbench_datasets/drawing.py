@@ -1,6 +1,24 @@
-"""Drawing discs and squares. Places are complex numbers, x + iy, with y pointing down."""
+"""What the generated datasets share: discs and squares. Places are complex numbers, x + iy, with y pointing down."""
 
 import numpy as np
+
+from vpbench.api import UserError
+from vpbench_datasets import DrawnOptions
+
+
+def frame_size(options: DrawnOptions) -> tuple[int, int]:
+    if options.size is None:
+        raise UserError("Generated frames have no native size. Set data.size to a number.")
+    return options.size
+
+
+def frame_times(options: DrawnOptions) -> np.ndarray:
+    """(T, 1), with 0 at the context's end."""
+    return (np.arange(options.frames)[:, None] - (options.context - 1)) * options.stride
+
+
+def random_radii(rng: np.random.Generator, options: DrawnOptions) -> np.ndarray:
+    return min(frame_size(options)) * options.radius * rng.uniform(0.85, 1.15, options.shapes)
 
 
 def draw(centres: np.ndarray, radius: np.ndarray, square: np.ndarray, height: int, width: int) -> np.ndarray:

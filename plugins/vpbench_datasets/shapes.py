@@ -2,23 +2,21 @@
 
 import numpy as np
 
-from vpbench.api import ClipGenerator, Listing, Split, UserError
+from vpbench.api import ClipGenerator, Listing, Split
 from vpbench_datasets import ShapesOptions
-from vpbench_datasets.drawing import bounce, draw
+from vpbench_datasets.drawing import bounce, draw, frame_size, frame_times, random_radii
 
 # Places and velocities are complex numbers, x + iy with y pointing down, so a turn is a factor on the velocity.
 TURNS = {"go_on": 1, "reverse": -1, "turn_left": -1j, "turn_right": 1j, "speed_up": 2}
 
 
 def listing(root: None, options: ShapesOptions) -> Listing:
-    if options.size is None:
-        raise UserError("Generated shapes have no native size. Set data.size to a number.")
-    height, width = options.size
+    height, width = frame_size(options)
     side, count = min(height, width), options.shapes
-    time = (np.arange(options.frames)[:, None] - (options.context - 1)) * options.stride  # 0 at the context's end
+    time = frame_times(options)
 
     def make(rng: np.random.Generator, split: Split) -> tuple[np.ndarray, int]:
-        radius = side * options.radius * rng.uniform(0.85, 1.15, count)
+        radius = random_radii(rng, options)
         square = rng.random(count) < 0.5
         room_x, room_y = width - 2 * radius, height - 2 * radius
         pivot = room_x * rng.random(count) + 1j * room_y * rng.random(count)

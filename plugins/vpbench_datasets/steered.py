@@ -2,15 +2,13 @@
 
 import numpy as np
 
-from vpbench.api import ClipGenerator, Listing, Split, UserError
+from vpbench.api import ClipGenerator, Listing, Split
 from vpbench_datasets import SteeredOptions
-from vpbench_datasets.drawing import draw
+from vpbench_datasets.drawing import draw, frame_size, random_radii
 
 
 def listing(root: None, options: SteeredOptions) -> Listing:
-    if options.size is None:
-        raise UserError("Generated shapes have no native size. Set data.size to a number.")
-    height, width = options.size
+    height, width = frame_size(options)
     side, stride = min(height, width), options.stride
 
     def steering(rng: np.random.Generator) -> np.ndarray:
@@ -23,7 +21,7 @@ def listing(root: None, options: SteeredOptions) -> Listing:
         return options.speed * np.exp(2j * np.pi * headings[latest])
 
     def make(rng: np.random.Generator, split: Split) -> tuple[np.ndarray, None, dict[str, np.ndarray]]:
-        radius = side * options.radius * rng.uniform(0.85, 1.15, options.shapes)
+        radius = random_radii(rng, options)
         square = rng.random(options.shapes) < 0.5
         room = np.array([width, height]) - 2 * radius[:, None]
         corners = [room * rng.random((options.shapes, 2))]

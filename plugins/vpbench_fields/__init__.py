@@ -1,5 +1,6 @@
 """Weather, radar and traffic: metrics in the data's units, the baselines of those fields, and their datasets."""
 
+from collections.abc import Callable
 from typing import Any, Literal
 
 from pydantic import Field, field_validator
@@ -50,7 +51,7 @@ class SEVIROptions(DataOptions):
     """Use a fixed subset of at most this many events of each split."""
 
 
-def _needs_threshold(name: str) -> Any:
+def _needs_threshold(name: str) -> Callable[[Task, EventOptions], str | None]:
     def check(task: Task, options: EventOptions) -> str | None:
         if not options.threshold:
             return f"it needs a threshold in the data's units, as in --set metric.{name}.threshold=4"

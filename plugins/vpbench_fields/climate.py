@@ -22,12 +22,20 @@ def _part(time: Tensor, column: int, parts: int, slack: float) -> Tensor:
     return ((phase + slack) % 1 * parts).long()
 
 
-def slot_of(time: Tensor, cycle: str) -> Tensor:
+def _weekday(time: Tensor) -> Tensor:
+    return _part(time, 2, 7, 0.5 / 604_800)
+
+
+def _season(time: Tensor) -> Tensor:
+    return _part(time, 4, SEASONS, 1e-6)
+
+
+def _slot(time: Tensor, cycle: str) -> Tensor:
     of_day = _part(time, 0, TIMES_OF_DAY, 0.5 / 86_400)
     if cycle == "week":
-        return _part(time, 2, 7, 0.5 / 604_800) * TIMES_OF_DAY + of_day
+        return _weekday(time) * TIMES_OF_DAY + of_day
     if cycle == "year":
-        return _part(time, 4, SEASONS, 1e-6) * TIMES_OF_DAY + of_day
+        return _season(time) * TIMES_OF_DAY + of_day
     return of_day
 
 
@@ -53,7 +61,7 @@ class Climate(nn.Module):
     def forward(self, time: Tensor | None) -> Tensor:
         if time is None or self.cycle == "none":
             return self.mean
-        return self.mean + self.anomalies[self.rows[slot_of(time, self.cycle)]]
+        return self.mean + self.anomalies[self.rows[_slot(time, self.cycle)]]
 
     def fit(self, training: TrainingFrames, cycle: str) -> None:
         days, least_error = self._fit_mean(training)
@@ -75,7 +83,7 @@ class Climate(nn.Module):
             sums += torch.stack([(~frames.isnan()).sum(0), *(frames.double().pow(n).nansum(0) for n in (1, 2))])
             if time is not None:
                 # The weekday alone would miss steps of whole weeks.
-                for day in torch.stack([_part(time, 2, 7, 0.5 / 604_800), _part(time, 4, SEASONS, 1e-6)], 1).tolist():
+                for day in torch.stack([_weekday(time), _season(time)], 1).tolist():
                     days, last = days + _days_between(last, day), day
         count, total, squares = sums
         of_channel = total.sum((1, 2), keepdim=True) / count.sum((1, 2), keepdim=True).clamp(min=1)
@@ -88,7 +96,7 @@ class Climate(nn.Module):
             assert time is not None
             anomalies = (frames - self.mean).nan_to_num()
             terms = torch.stack([~frames.isnan(), anomalies, anomalies.square()], 1)
-            for slot, own in zip(slot_of(time, cycle).tolist(), terms, strict=True):
+            for slot, own in zip(_slot(time, cycle).tolist(), terms, strict=True):
                 sums[slot] = sums[slot].add_(own) if slot in sums else own.clone()
         rows = torch.full_like(self.rows, len(sums))
         rows[list(sums)] = torch.arange(len(sums), device=rows.device)
