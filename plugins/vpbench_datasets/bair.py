@@ -22,7 +22,7 @@ def listing(root: Path, options: DataOptions) -> Listing:
     }
     if not all(parts.values()):
         raise UserError(f"{root} must hold folders train and test, with TFRecords or a folder of frames for each clip.")
-    first_clip = ((0, (options.frames - 1) * options.stride + 1),)  # the standard test clips start at frame 0
+    first_clip = ((0, options.span),)  # the standard test clips start at frame 0
     train = [Video(path, "train") for path in parts["train"]]
     test = [Video(path, "test", ranges=first_clip) for path in parts["test"]]
     if not records:

@@ -13,7 +13,7 @@ def listing(root: None, options: SteeredOptions) -> Listing:
 
     def steering(rng: np.random.Generator) -> np.ndarray:
         """A velocity for each step between frames. The future's first is always new, so the context cannot tell it."""
-        steps = (options.frames - 1) * stride
+        steps = options.span - 1
         headings, turns = rng.random((steps, 2)).T
         new = turns < options.turning
         new[[0, (options.context - 1) * stride]] = True

@@ -41,8 +41,7 @@ def listing(root: Path, options: SEVIROptions) -> Listing:
     if taken.total() < len(events):
         notes.append(f"A fixed subset: {taken.total()} of {len(events)} events (data.events).")
 
-    length = (options.frames - 1) * options.stride + 1
-    windows = tuple((start, start + length) for start in range(0, max(FRAMES - length, 0) + 1, HOP))
+    windows = tuple((start, start + options.span) for start in range(0, max(FRAMES - options.span, 0) + 1, HOP))
     videos = [
         Video(folder / "data" / file, split, ranges=windows, keys=("vil",), independent=True, clips=tuple(sorted(own)))
         for (file, split), own in sorted(clips.items())

@@ -151,6 +151,11 @@ class DataOptions(Options):
     def frames(self) -> int:
         return self.context + self.horizon
 
+    @property
+    def span(self) -> int:
+        """How many frames of a video a clip reaches over, with those that the stride skips."""
+        return (self.frames - 1) * self.stride + 1
+
 
 @dataclass(frozen=True)
 class Video:

@@ -14,7 +14,7 @@ from vpbench.data import conditions, scaling
 from vpbench.data.conditions import StoredSeries
 from vpbench.data.duplicates import content_of
 from vpbench.data.recordings import Position, Positions, hop_of, track
-from vpbench.data.segments import Segment, span
+from vpbench.data.segments import Segment
 from vpbench.data.shaping import Shaping
 from vpbench.errors import UserError
 from vpbench.hashing import bytes_digest, digest, stream
@@ -92,7 +92,7 @@ class Cutter:
         return self.sources.get(segment.group, segment.group)
 
     def frames(self, segment: Segment, start: int) -> Sequence[int]:
-        return segment.frames[start : start + span(self.options) : self.options.stride]
+        return segment.frames[start : start + self.options.span : self.options.stride]
 
     def cut(self, segment: Segment, start: int) -> Clip:
         label = self.classes.index(str(segment.label)) if self.classes else -1
@@ -114,7 +114,7 @@ class Cutter:
     def training(self) -> TrainingClips:
         """Every window of every segment is equally likely."""
         segments = self.segments
-        ends = np.cumsum([len(segment.frames) - span(self.options) + 1 for segment in segments])
+        ends = np.cumsum([len(segment.frames) - self.options.span + 1 for segment in segments])
 
         def draw(rng: np.random.Generator) -> Clip:
             window = int(rng.integers(ends[-1]))
@@ -130,7 +130,7 @@ class Cutter:
         groups: dict[str, int] = {}
         recordings: dict[str, int] = {}
         free_from: dict[str, int] = {}
-        length = span(self.options)
+        length = self.options.span
         windows, locations = [], []
         for (recording, offset), segment in self._placed():
             latest, hop = len(segment.frames) - length, segment.hop if overlap and segment.hop else 1

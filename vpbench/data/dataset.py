@@ -19,7 +19,7 @@ from vpbench.data.fingerprints import content_digests
 from vpbench.data.footage import describes_field
 from vpbench.data.names import Origin, origins, readable
 from vpbench.data.recordings import Positions, positions_of
-from vpbench.data.segments import Segment, segments_of, span
+from vpbench.data.segments import Segment, segments_of
 from vpbench.data.sources import Sources, check_frames, check_names, find_sources
 from vpbench.data.splits import complete_split, make_split
 from vpbench.errors import UserError, first_lines
@@ -237,7 +237,7 @@ def _check_alike(videos: list[tuple[str, Video, Stored]]) -> None:
 
 
 def _long_enough(segments: list[Segment], dataset: Dataset) -> list[Segment]:
-    length = span(dataset.options)
+    length = dataset.options.span
     kept = [segment for segment in segments if len(segment.frames) >= length]
     short = [segment for segment in segments if len(segment.frames) < length]
     # An instrument's record has many outages, and some of them close together.

@@ -18,7 +18,7 @@ from vpbench.data.footage import describes_field, reading_for
 from vpbench.data.grids import Grid, same_coordinates
 from vpbench.data.levels import NotPicturesError
 from vpbench.data.reading import is_array
-from vpbench.data.segments import Segment, span
+from vpbench.data.segments import Segment
 from vpbench.errors import UserError
 
 
@@ -76,7 +76,7 @@ def split_at_dates(segments: list[Segment], options: DataOptions) -> list[Segmen
     test_from = int(times.seconds(options.test_from))
     val_from = int(times.seconds(options.val_from)) if options.val_from else test_from
     dates = _dates_of(segments)
-    pieces = _cut(segments, dates, val_from, test_from, span(options))
+    pieces = _cut(segments, dates, val_from, test_from, options.span)
     for split in ("train", "val", "test") if options.val_from else ("train", "test"):
         if all(piece.split != split for piece in pieces):
             first, last = min(own[0] for own in dates), max(own[-1] for own in dates)
@@ -96,7 +96,7 @@ def split_along_time(segments: list[Segment], options: DataOptions) -> list[Segm
     before_test = 1 - options.test_share
     shares = [before_test * (1 - options.val_share), before_test]
     val_from, test_from = np.quantile(np.concatenate(dates), shares, method="higher")
-    pieces = _cut(segments, dates, val_from, test_from, span(options))
+    pieces = _cut(segments, dates, val_from, test_from, options.span)
     return pieces if len({piece.split for piece in pieces}) == 3 else None
 
 

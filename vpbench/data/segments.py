@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from vpbench.api.dataset import DataOptions, Split, Video
+from vpbench.api.dataset import Split, Video
 from vpbench.data.cache import Stored
 
 
@@ -21,11 +21,6 @@ class Segment:
     label: str | None
     group: str
     hop: int | None = None
-
-
-def span(options: DataOptions) -> int:
-    """The frames that a clip reaches over, with those that its stride skips."""
-    return (options.frames - 1) * options.stride + 1
 
 
 def segments_of(name: str, video: Video, stored: Stored) -> Iterator[Segment]:

@@ -8,7 +8,7 @@ from vpbench.api.dataset import DataOptions, Split
 from vpbench.data.names import ONE_RECORDING
 from vpbench.data.one_source import OneSource
 from vpbench.data.recordings import Positions
-from vpbench.data.segments import Segment, span
+from vpbench.data.segments import Segment
 from vpbench.data.sources import Sources
 from vpbench.errors import UserError
 from vpbench.hashing import derive_seed, digest
@@ -98,4 +98,4 @@ def _one_source(
 ) -> OneSource:
     group = next(segment.group for segment in segments if segment.split == "train")
     joined = sources.joined.get(sources.of_group.get(group, group))
-    return OneSource(span(options), positions, given, in_parts=joined is not None and ONE_RECORDING in joined.reasons)
+    return OneSource(options.span, positions, given, in_parts=joined is not None and ONE_RECORDING in joined.reasons)
