@@ -16,6 +16,7 @@ from skimage.metrics import structural_similarity
 import vpbench
 from helpers import flags, protocol, rows, run
 from made_up_fields import FIELD, in_units, saved, weather, with_holes
+from toys import Tiny
 from vpbench.api import Task, UserError
 from vpbench.data.times import time_condition
 from vpbench.evaluation import pairs, streaming
@@ -246,6 +247,13 @@ def test_a_pooled_score_can_be_the_primary_one_and_gets_a_verdict():
     board = vpbench.run(model="climatology", set=FIELD | {"data.key": "t2m"}, jobs=1, **options)
     assert next(iter(rows(board.to_dict()))) == "climatology"
     assert "†" not in Path("runs/leaderboard.md").read_text("utf-8")
+
+
+def test_a_summary_over_different_quantities_names_the_unit_of_neither():
+    data = weather(60, 4, 4)
+    paths = [saved(data[[name]], f"{name}.nc") for name in data]
+    board = run(Tiny, FIELD | {"train.steps": 1, "train.validations": 0}, dataset=paths, primary="rmse")
+    assert [summary["metric"] for summary in board["summaries"]] == ["rmse"]
 
 
 def made_up_sums(pooling, weight, skill, rng):

@@ -114,7 +114,10 @@ def _summary(tables: list[Table]) -> Summary:
     standings = [standing for standing in standings if standing.name in shown]
     leads = [_lead(tables, a, b, pairs) for a, b in pairwise(standings)]
     left_out = sorted((set().union(*named) - shared) & shown)
-    return Summary(tables[0].conditioning, tables[0].primary, tables, standings, leads, left_out)
+    first = tables[0]
+    # A heading may name a channel and a unit that the other datasets lack.
+    metric = first.primary if len({table.primary for table in tables}) == 1 else first.columns[first.primary].name
+    return Summary(first.conditioning, metric, tables, standings, leads, left_out)
 
 
 def _lead(tables: list[Table], a: Standing, b: Standing, pairs: int) -> Lead:
