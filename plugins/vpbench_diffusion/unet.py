@@ -31,10 +31,12 @@ def _groups(width: int) -> int:
     return max(count for count in range(1, min(width // 4, 32) + 1) if width % count == 0)
 
 
-def _filter(x: Tensor) -> Tensor:
-    """[1, 3, 3, 1] along both axes, for each channel of x, with a sum of 1."""
-    taps = 4 - (2 * torch.arange(4, device=x.device, dtype=x.dtype) - 3).abs()
-    return (torch.outer(taps, taps) / 64).expand(x.shape[1], 1, 4, 4)
+def _filtered(convolve: Callable[..., Tensor], x: Tensor, total: float) -> Tensor:
+    """By [1, 3, 3, 1] along both axes, scaled to this sum. In bfloat16 a CPU would take twenty times as long."""
+    taps = 4 - (2 * torch.arange(4, device=x.device) - 3).abs()
+    weight = (torch.outer(taps, taps) * (total / 64)).expand(x.shape[1], 1, 4, 4)
+    with torch.autocast("cpu", enabled=False):
+        return convolve(x.float(), weight, stride=2, padding=1, groups=x.shape[1]).to(x.dtype)
 
 
 def _doubling(side: int, like: Tensor) -> Tensor:
@@ -45,14 +47,14 @@ def _doubling(side: int, like: Tensor) -> Tensor:
 
 def halve(x: Tensor) -> Tensor:
     if not x.is_contiguous():
-        return F.conv2d(x, _filter(x), stride=2, padding=1, groups=x.shape[1])
+        return _filtered(F.conv2d, x, 1)
     rows, cols = (_doubling(side // 2, x) / 2 for side in x.shape[2:])
     return rows.T @ (x @ cols)
 
 
 def double(x: Tensor) -> Tensor:
     if not x.is_contiguous():
-        return F.conv_transpose2d(x, 4 * _filter(x), stride=2, padding=1, groups=x.shape[1])
+        return _filtered(F.conv_transpose2d, x, 4)
     rows, cols = (_doubling(side, x) for side in x.shape[2:])
     return rows @ x @ cols.T
 
