@@ -12,8 +12,8 @@ def test_it_moves_weights_as_torchs_muon_moves_them_as_matrices(shapes):
     ours = [nn.Parameter(torch.randn(shape)) for shape in shapes]
     starts = [p.detach().flatten(1).clone() for p in ours]
     theirs = [nn.Parameter(start.clone()) for start in starts]
-    muon = Muon(ours, 0.1, weight_decay=0.1)
-    reference = torch.optim.Muon(theirs, 0.1, weight_decay=0.1, momentum=0.9, adjust_lr_fn="match_rms_adamw")
+    muon = Muon(ours, 0.1, momentum=0.8, weight_decay=0.1)
+    reference = torch.optim.Muon(theirs, 0.1, weight_decay=0.1, momentum=0.8, adjust_lr_fn="match_rms_adamw")
     for _ in range(4):
         for a, b in zip(ours, theirs, strict=True):
             a.grad = torch.randn_like(a)

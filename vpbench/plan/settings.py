@@ -40,6 +40,8 @@ class Train(Options):
     muon: NonNegativeFloat = 0.0
     """Above 0, Muon trains the linear and convolutional weights in AdamW's place, at this many times train.lr.
     At quick and small, it is 2 for a model that sets none."""
+    momentum: Beta = 0.9
+    """Muon's momentum."""
     betas: tuple[Beta, Beta] = (0.9, 0.95)
     """AdamW's betas."""
     weight_decay: NonNegativeFloat = 0.0

@@ -9,7 +9,6 @@ from collections.abc import Iterable
 import torch
 from torch import Tensor, nn
 
-MOMENTUM = 0.9
 NEWTON_SCHULZ = 3.4445, -4.7750, 2.0315
 ADAM_RMS = 0.2  # updates are scaled to the size of AdamW's, so that learning rates compare (Liu et al. 2025)
 NARROWEST = 8
@@ -39,8 +38,8 @@ class Muon(torch.optim.Optimizer):
     found_inf: Tensor | None = None
     """In float16, above 0 if the gradients overflowed. The step then changes nothing."""
 
-    def __init__(self, parameters: Iterable[Tensor], lr: float, weight_decay: float) -> None:
-        super().__init__([{"params": list(parameters)}], {"lr": lr, "weight_decay": weight_decay})
+    def __init__(self, parameters: Iterable[Tensor], lr: float, momentum: float, weight_decay: float) -> None:
+        super().__init__([{"params": list(parameters)}], {"lr": lr, "momentum": momentum, "weight_decay": weight_decay})
 
     @torch.no_grad()
     def step(self, closure: None = None) -> None:  # type: ignore[override]
@@ -59,8 +58,8 @@ class Muon(torch.optim.Optimizer):
         momenta = [self.state[p]["momentum"] for p in weights]
         gradients = torch.stack([p.grad for p in weights if p.grad is not None])
         before = torch.stack(momenta)
-        after = before.lerp(gradients, 1 - MOMENTUM)
-        updates = orthogonalise(gradients.lerp(after, MOMENTUM).flatten(2))  # Nesterov
+        after = before.lerp(gradients, 1 - group["momentum"])
+        updates = orthogonalise(gradients.lerp(after, group["momentum"]).flatten(2))  # Nesterov
         size = group["lr"] * ADAM_RMS * max(updates.shape[1:]) ** 0.5  # in a CUDA graph, the rate is a tensor
         old = torch.stack(weights)
         new = old * (1 - group["lr"] * group["weight_decay"]) if group["weight_decay"] else old

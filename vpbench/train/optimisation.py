@@ -16,7 +16,7 @@ def default_optimisers(model: nn.Module, parameters: Sequence[Tensor], settings:
     for_muon = set(matrices(model)) if settings.muon else set()
     found: list[Optimizer] = []
     if some := [p for p in parameters if p in for_muon]:
-        found.append(Muon(some, settings.muon * settings.lr, settings.weight_decay))
+        found.append(Muon(some, settings.muon * settings.lr, settings.momentum, settings.weight_decay))
     if rest := [p for p in parameters if p not in for_muon]:
         fused = all(p.is_floating_point() for p in rest)
         found.append(AdamW(rest, settings.lr, settings.betas, weight_decay=settings.weight_decay, fused=fused))

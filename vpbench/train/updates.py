@@ -18,7 +18,7 @@ from vpbench.train.optimisation import Optimisers, default_optimisers, rate_shar
 from vpbench.train.passes import Pass
 from vpbench.train.static import StaticObjective
 
-OPTIMISER_KEYS = "betas", "weight_decay", "muon"
+OPTIMISER_KEYS = "betas", "weight_decay", "muon", "momentum"
 SCHEDULE_KEYS = "schedule", "warmup"
 
 
