@@ -1,6 +1,7 @@
 """A run is trained by the code that its identity names, wherever that code hides and whenever it is edited."""
 
 import importlib
+import inspect
 import subprocess
 import sys
 from pathlib import Path
@@ -149,6 +150,15 @@ USES_ALL = "return [layers, layers, shade, WIDTHS, TABLE, Kind.ONE, Block, Own] 
 @pytest.mark.skipif(sys.version_info[:2] != (3, 11), reason="bytecode differs between versions of Python")
 def test_a_plain_class_keeps_the_digest_of_release_0_1():
     assert code(write("v1", PLAIN, USES_ALL)) == "6f97dc0ca387941c"
+
+
+def test_annotated_classes_keep_their_digest_when_they_move_and_when_their_annotations_are_read():
+    plugin = resolve(ModelSpec, write("v1", PLAIN, USES_ALL))
+    assert code(write("v2", "\n# two lines further down" + PLAIN, USES_ALL)) == plugin.code
+    names = plugin.load().shade.__globals__
+    assert [inspect.get_annotations(names[name]) for name in ("Sizes", "Own")] == [{"width": int}, {"depth": int}]
+    assert code(plugin.load()) == plugin.code
+    assert code(write("v3", PLAIN.replace("depth: int = 2", "depth: int = 4"), USES_ALL)) != plugin.code
 
 
 def test_a_dict_that_the_model_fills_during_a_command_is_no_edit():

@@ -24,6 +24,8 @@ from vpbench.registry.snapshots import python_files, read
 
 ADDRESS = re.compile(r" at 0x\w+")
 PLAIN = str, bytes, int, float, complex, type(None)
+# The functions that evaluate a module's and a class's annotations. They hold line numbers, addresses and caches.
+ANNOTATORS = "__annotate__", "__annotate_func__"
 
 
 @dataclass(frozen=True)
@@ -138,7 +140,7 @@ class _Walk:
         members = {
             name: value
             for name, value in sorted(vars(thing).items())
-            if not name.startswith(("__", "_abc")) or references.is_method(value)
+            if not name.startswith(("__", "_abc")) or (name not in ANNOTATORS and references.is_method(value))
         }
         if isinstance(thing, type) and issubclass(thing, BaseModel):
             members["defaults"] = {name: field.default for name, field in thing.model_fields.items()}
