@@ -47,6 +47,9 @@ def best_time(work: Work, device: torch.device, enough: float) -> float:
 
     with turn(fcntl.LOCK_SH):
         first = timed()
+    if device.type == "cuda":  # what cuDNN's trials took is no part of a step's memory
+        torch.cuda.empty_cache()
+        torch.cuda.reset_peak_memory_stats()
     times: list[float] = []
     with turn(fcntl.LOCK_EX):
         while sum(times) < enough:
@@ -55,6 +58,7 @@ def best_time(work: Work, device: torch.device, enough: float) -> float:
 
 
 def one_side(job: str, side: int, setting: Setting, enough: float) -> None:
+    torch.backends.cudnn.benchmark = side > 0  # as most peers set it; ours decides for itself
     seconds = best_time(JOBS[job][side](setting), setting.device, enough)
     on_gpu = torch.cuda.max_memory_reserved() / 2**20 if setting.device.type == "cuda" else 0
     Path("result.json").write_text(json.dumps([seconds, on_gpu]))

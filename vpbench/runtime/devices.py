@@ -10,7 +10,7 @@ import torch
 
 from vpbench.errors import UserError
 
-CPU_BFLOAT16_PARAMETERS = 3_000_000  # below this, a step's time goes to per-operation overhead, and casts add to it
+LARGE_MODEL = 3_000_000  # parameters; below this, a step's time goes to per-operation overhead, and casts add to it
 
 
 def devices(requested: str) -> list[str]:
@@ -34,7 +34,7 @@ def training_precision(requested: str, device: torch.device, parameters: int) ->
         major = torch.cuda.get_device_capability(device)[0]
         return "bfloat16" if major >= 8 else "float16" if major == 7 else "float32"
     native = device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
-    return "bfloat16" if native and parameters >= CPU_BFLOAT16_PARAMETERS else "float32"
+    return "bfloat16" if native and parameters >= LARGE_MODEL else "float32"
 
 
 def autocast(device: torch.device, precision: str) -> AbstractContextManager[object]:
@@ -55,6 +55,17 @@ def full_precision() -> Iterator[None]:
     finally:
         for backend, precision in zip(backends, before, strict=True):
             backend.fp32_precision = precision
+
+
+@contextmanager
+def tuned_convolutions(parameters: int) -> Iterator[None]:
+    """cuDNN tries its kernels on each new shape and keeps the fastest. That takes seconds, so small models go without."""
+    before = torch.backends.cudnn.benchmark
+    torch.backends.cudnn.benchmark = before or parameters >= LARGE_MODEL
+    try:
+        yield
+    finally:
+        torch.backends.cudnn.benchmark = before
 
 
 def hardware(device: torch.device) -> str:

@@ -17,7 +17,7 @@ from vpbench.plan.entries import Entry
 from vpbench.records.store import RunFolder
 from vpbench.runtime import process_group
 from vpbench.runtime.callbacks import Callbacks, InterruptedRunError
-from vpbench.runtime.devices import training_precision
+from vpbench.runtime.devices import training_precision, tuned_convolutions
 from vpbench.runtime.seeding import seed_globals
 from vpbench.train import batch_norm, checkpoints, modes
 from vpbench.train.log import Line, Log
@@ -43,7 +43,8 @@ class Trainer:
         self.model, self.seed, self.device = model.to(device), seed, device
         self.passes = Passes(clips, model.task, entry.train, seed, device)
         self.settings, self.steps, self.selector = entry.train, entry.steps, entry.selector
-        self.precision = training_precision(entry.train.precision, device, sum(p.numel() for p in model.parameters()))
+        self.size = sum(parameter.numel() for parameter in model.parameters())
+        self.precision = training_precision(entry.train.precision, device, self.size)
         self.frozen = modes.frozen_parts(model)
         if world_size() > 1:
             batch_norm.synchronise(model)
@@ -103,7 +104,8 @@ class Trainer:
         passes = self.passes.of_step(self.done)
         logged: dict[str, Tensor] = {}
         for updater in self.active:
-            losses = updater.step(self.done, passes, partial(self._seed_noise, self.updaters.index(updater)))
+            with tuned_convolutions(self.size):
+                losses = updater.step(self.done, passes, partial(self._seed_noise, self.updaters.index(updater)))
             for part, (total, terms) in zip(passes, losses, strict=True):
                 for name, value in (terms | {"loss": total}).items():
                     logged[name] = logged.get(name, 0) + part.share * value.float().reshape(())
