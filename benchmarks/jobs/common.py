@@ -18,7 +18,7 @@ from vpbench.plan.entries import Entry, plan_entry
 from vpbench.plan.overrides import Layer
 from vpbench.registry.installed import find
 from vpbench.runtime.batches import collate
-from vpbench.runtime.devices import CPU_BFLOAT16_PARAMETERS, autocast, training_precision
+from vpbench.runtime.devices import LARGE_MODEL, autocast, training_precision
 from vpbench.train.loop import Trainer
 from vpbench.train.models import new_model
 
@@ -77,7 +77,7 @@ def our_prediction(setting: Setting, entry: Entry, task: Task, batch: int, horiz
 
 
 def our_sampling(setting: Setting, model: str, solver_steps: int, task: Task, batch: int) -> Work:
-    precision = training_precision(setting.precision, setting.device, CPU_BFLOAT16_PARAMETERS)
+    precision = training_precision(setting.precision, setting.device, LARGE_MODEL)
     entry = paper_entry(model, keys={"model.solver_steps": solver_steps, "eval.precision": precision})
     return our_prediction(setting, entry, task, batch, task.horizon)
 

@@ -59,7 +59,7 @@ def full_precision() -> Iterator[None]:
 
 @contextmanager
 def tuned_convolutions(parameters: int) -> Iterator[None]:
-    """cuDNN tries its kernels on each new shape and keeps the fastest. That takes seconds, so small models go without."""
+    """cuDNN tries its kernels on each new shape and keeps the fastest. Only a large model repays those seconds."""
     before = torch.backends.cudnn.benchmark
     torch.backends.cudnn.benchmark = before or parameters >= LARGE_MODEL
     try:
