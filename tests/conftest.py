@@ -1,3 +1,4 @@
+import importlib
 import os
 import shutil
 import subprocess
@@ -10,6 +11,7 @@ from threading import Thread
 
 import pytest
 
+from packages import MANIFEST, MODEL
 from vpbench.cli import main
 
 os.environ.setdefault("OMP_NUM_THREADS", "1")
@@ -85,6 +87,44 @@ def cli(capsys, monkeypatch):
         return Finished(stop.value.code, *capsys.readouterr())
 
     return call
+
+
+@pytest.fixture
+def install(tmp_path, monkeypatch):
+    """Lays a package out as pip would, in a folder on the path."""
+    from vpbench.registry import editable  # it imports numpy, which must wait for OMP_NUM_THREADS
+    from vpbench.registry.installed import installed
+
+    site, checkout = tmp_path / "site", tmp_path / "checkout"
+    monkeypatch.setattr(sys, "dont_write_bytecode", True)
+    for folder in (site, checkout):
+        folder.mkdir()
+        monkeypatch.syspath_prepend(folder)
+    names = set()
+
+    def forget():
+        for module in [module for module in sys.modules if module.partition(".")[0] in names]:
+            del sys.modules[module]
+        importlib.invalidate_caches()
+        installed.cache_clear()
+
+    def lay_out(name, manifest=MANIFEST, model=MODEL, editable=False, version="1.0"):
+        package, info = (checkout if editable else site) / name, site / f"{name}-1.0.dist-info"
+        for folder in (package, info):
+            shutil.rmtree(folder, ignore_errors=True)
+            folder.mkdir()
+        (package / "__init__.py").write_text(manifest.replace("{name}", name))
+        (package / "model.py").write_text(model)
+        (info / "METADATA").write_text(f"Metadata-Version: 2.1\nName: {name}\nVersion: {version}\n")
+        (info / "entry_points.txt").write_text(f"[vpbench]\n{name} = {name}\n")
+        (info / "RECORD").write_text("")
+        names.add(name)
+        forget()
+
+    yield lay_out
+    forget()
+    for name in names:
+        editable.packages.pop(name, None)
 
 
 class Handler(SimpleHTTPRequestHandler):

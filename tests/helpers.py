@@ -16,6 +16,7 @@ from vpbench.data.reading import open_footage
 from vpbench.plan.datasets import plan_one
 
 COMMAND = [sys.executable, "-m", "vpbench"]
+TOYS = Path(__file__).with_name("toys.py")
 
 TINY_DATA = {"data.size": 16, "data.context": 2, "data.horizon": 3, "eval.clips": 6}
 TINY = TINY_DATA | {"train.steps": 4, "train.batch_size": 2, "train.validations": 1, "train.validation_clips": 2}

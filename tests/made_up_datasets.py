@@ -1,4 +1,4 @@
-"""Small trees in the layouts of UCF101, KITTI and Caltech Pedestrian."""
+"""A dataset from a function, and small trees in the layouts of UCF101, KITTI and Caltech Pedestrian."""
 
 import io
 import struct
@@ -9,25 +9,35 @@ import numpy as np
 from PIL import Image
 
 from helpers import numbered, write_frames, write_video
+from vpbench.api import ClipGenerator, DatasetSpec, Listing
 
 ACTIONS = "Archery", "HandStandPushups"
 TEST_GROUP = {1: 1, 3: 15}
 
 
-def ucf101(root="data", groups=(1, 2, 15), frames=20):
+def generated(make, classes=()):
+    return DatasetSpec(
+        name="made",
+        summary="",
+        embedded=True,
+        target=lambda root, options: Listing(generator=ClipGenerator(make, classes)),
+    )
+
+
+def ucf101(frames=20):
     """Red is a video's group. The lists have Windows line ends, and a class number after each training video."""
     lists = {}
     for label, action in enumerate(ACTIONS, 1):
-        for group in groups:
+        for group in (1, 2, 15):
             for clip in (1, 2):
                 name = f"{action.replace('Stand', 'stand')}/v_{action}_g{group:02}_c{clip:02}.avi"
-                write_video(Path(root, "UCF-101", name), numbered(frames + clip + 2 * label, group, (12, 16)))
+                write_video(Path("data/UCF-101", name), numbered(frames + clip + 2 * label, group, (12, 16)))
                 for fold, tested in TEST_GROUP.items():
                     file, row = ("test", name) if group == tested else ("train", f"{name} {label}")
                     lists.setdefault(f"{file}list{fold:02}.txt", []).append(f"{row}\r\n")
-    Path(root, "ucfTrainTestlist").mkdir()
+    Path("data/ucfTrainTestlist").mkdir()
     for file, rows in lists.items():
-        Path(root, "ucfTrainTestlist", file).write_text("".join(rows), newline="")
+        Path("data/ucfTrainTestlist", file).write_text("".join(rows), newline="")
 
 
 def write_seq(path, frames, kind="PNG", padding=8):
@@ -44,17 +54,17 @@ def write_seq(path, frames, kind="PNG", padding=8):
     return Path(path)
 
 
-def caltech(root="data"):
+def caltech():
     """Red is the set's number."""
     for number in (0, 6, 10):
-        write_seq(f"{root}/caltech/set{number:02}/V000.seq", numbered(75, number, (12, 16)))
+        write_seq(f"data/caltech/set{number:02}/V000.seq", numbered(75, number, (12, 16)))
 
 
-def kitti_caltech(root="data", folder="{day}/{drive}"):
+def kitti_caltech(folder="{day}/{drive}"):
     """Red is the drive's number, or 255 for the left camera."""
-    caltech(root)
+    caltech()
     for day, number in (("2011_09_26", 1), ("2011_09_26", 5), ("2011_09_26", 104), ("2011_09_28", 16)):
-        drive = Path(root, "kitti", folder.format(day=day, drive=f"{day}_drive_{number:04}_sync"))
+        drive = Path("data/kitti", folder.format(day=day, drive=f"{day}_drive_{number:04}_sync"))
         write_frames(drive / "image_03/data", numbered(12, number, (8, 26)), "{:010}.png")
         write_frames(drive / "image_02/data", numbered(1, 255, (8, 26)), "{:010}.png")
 

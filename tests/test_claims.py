@@ -9,16 +9,13 @@ import numpy as np
 import pytest
 
 import vpbench
-from helpers import TINY, TINY_DATA, flags, mse, noise, rows, run, stamps
+from helpers import TINY, TINY_DATA, TOYS, flags, mse, noise, rows, run, stamps
 from made_up import write_row
-from test_fairness import generated
-from test_plugins import install  # noqa: F401
-from test_study import STUDY, study
+from made_up_datasets import generated
+from studies import STUDY, study
 from toys import Tiny, TinyRecurrent
 from vpbench import RunsFailedError, UserError
 from vpbench.train.loop import Trainer
-
-TOYS = (Path(__file__).parent / "toys.py").read_text()
 
 
 def board(*folders):
@@ -60,15 +57,16 @@ def test_a_start_that_is_replaced_during_the_command_trains_no_seed(monkeypatch)
 
 
 def test_stale_runs_get_no_scores_from_edited_code_and_the_current_version_is_marked():
-    edited = TOYS.replace("context[:, -1]", "context[:, 0]")
-    Path("mine.py").write_text(TOYS)
+    original = TOYS.read_text()
+    edited = original.replace("context[:, -1]", "context[:, 0]")
+    Path("mine.py").write_text(original)
     first = mse(run("mine.py:Tiny", TINY), "Tiny")
     Path("mine.py").write_text(edited)
     with pytest.raises(UserError, match="leave out --reuse-stale"):
         run("mine.py:Tiny", TINY, metric="mse_sum", reuse_stale=True)
     both = run("mine.py:Tiny", TINY)
     assert mse(both, "Tiny (earlier code)") == first != mse(both, "Tiny")
-    Path("mine.py").write_text(TOYS)
+    Path("mine.py").write_text(original)
     assert mse(run("mine.py:Tiny", TINY), "Tiny") == first
 
 
@@ -86,7 +84,7 @@ set.train.init_from = ["{}", "{}"]
 
 
 def test_pretraining_is_counted_and_shown_and_gets_a_verdict_only_if_the_study_allows_it():
-    Path("toys.py").write_text(TOYS)
+    shutil.copy(TOYS, ".")
     run("toys.py:Tiny", TINY, seeds=2)
     text = PRETRAINED.format(weights_of(0), weights_of(1))
     result = study(text, set=TINY)
@@ -102,13 +100,13 @@ def test_pretraining_is_counted_and_shown_and_gets_a_verdict_only_if_the_study_a
 
 
 def test_a_model_that_starts_from_its_own_weights_is_not_better_than_itself():
-    Path("toys.py").write_text(TOYS)
+    shutil.copy(TOYS, ".")
     run("toys.py:Tiny", TINY)
     text = PRETRAINED.replace('["{}", "{}"]', f'"{weights_of(0)}"')
     assert [contrast["verdict"] for contrast in study(text, set=TINY).to_dict()["contrasts"]] == [None]
 
 
-def test_a_row_takes_one_checkpoint_for_each_seed(cli):
+def test_a_row_takes_one_checkpoint_for_each_seed():
     trained = mse(run(Tiny, TINY, seeds=2, out="earlier"), "Tiny")
     keys = [f"{key}={value}" for key, value in (TINY | {"train.steps": 0}).items()]
     files = [weights_of(seed, "earlier") for seed in (1, 0)]
@@ -160,7 +158,7 @@ def vpbench_metrics():
 
 
 @pytest.mark.parametrize("side", [0.1, 0.2, 0.5])
-def test_a_side_run_with_another_option_of_the_primary_metric_leaves_the_planned_verdict(side, cli, install):  # noqa: F811
+def test_a_side_run_with_another_option_of_the_primary_metric_leaves_the_planned_verdict(side, cli, install):
     install("misses", MISSES)
     text = STUDY.replace('"mae"', '"misses"')
     planned = study(text, set={"metric.misses.tolerance": 0.45}).to_dict()["contrasts"]
@@ -172,7 +170,7 @@ def test_a_side_run_with_another_option_of_the_primary_metric_leaves_the_planned
 
 def test_a_study_that_is_written_after_its_runs_were_scored_is_exploratory():
     keys = TINY_DATA | {"train.steps": 2, "train.batch_size": 2, "sampler.end": 0.5}
-    run(f"{Path(__file__).parent / 'toys.py'}:TinyRecurrent", keys, sampler="ss", seeds=2)
+    run(f"{TOYS}:TinyRecurrent", keys, sampler="ss", seeds=2)
     before = stamps()
     assert study().to_dict()["contrasts"][0]["exploratory"]
     assert stamps() == before
@@ -182,7 +180,7 @@ def test_tuning_on_validation_or_rewording_leaves_a_study_planned_and_so_does_a_
     study(split="val")
     study()
     more = STUDY.replace("Does help help?", "Reworded") + (
-        f"[[entries]]\nname = 'new'\nmodel = '{Path(__file__).parent / 'toys.py'}:Tiny'\n"
+        f"[[entries]]\nname = 'new'\nmodel = '{TOYS}:Tiny'\n"
         "[[contrasts]]\na = 'new'\nb = 'plain'\n[[contrasts]]\na = 'held'\nb = 'copy_last'"
     )
     result = study(more)

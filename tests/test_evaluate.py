@@ -10,8 +10,8 @@ import torch
 from torch import nn
 
 import vpbench
-from helpers import TINY, TINY_ARFREE, TINY_DATA, TINY_SWIN, mse, noise, rows, run, stamps, write_video
-from test_fairness import generated
+from helpers import TINY, TINY_ARFREE, TINY_DATA, TINY_SWIN, TOYS, mse, noise, rows, run, stamps, write_video
+from made_up_datasets import generated
 from toys import Fragile, Tiny, TinyRecurrent
 from vpbench import RunsFailedError, UserError
 from vpbench.api import Model, Options
@@ -167,7 +167,7 @@ def test_a_mistake_is_refused_before_anything_is_scored(options, cause):
 
 
 def test_edited_code_is_never_evaluated_with_the_old_weights():
-    code = (Path(__file__).parent / "toys.py").read_text()
+    code = TOYS.read_text()
     Path("mine.py").write_text(code)
     run("mine.py:Tiny", TINY)
     Path("mine.py").write_text(code.replace("context[:, -1]", "context[:, 0]"))

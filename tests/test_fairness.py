@@ -7,18 +7,10 @@ import pytest
 import torch
 
 from helpers import TINY, TINY_ARFREE, TINY_DATA, TINY_SWIN, mse, noise, rows, run, weight_files
+from made_up_datasets import generated
 from toys import Tiny
 from vpbench import UserError
-from vpbench.api import ClipGenerator, DatasetSpec, Listing, Model
-
-
-def generated(make, classes=()):
-    return DatasetSpec(
-        name="made",
-        summary="",
-        embedded=True,
-        target=lambda root, options: Listing(generator=ClipGenerator(make, classes)),
-    )
+from vpbench.api import Model
 
 
 def kept_predictions(out, model):

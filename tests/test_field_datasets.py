@@ -7,8 +7,6 @@ from helpers import protocol
 from made_up_fields import FIELD, in_units, write_sevir, write_weatherbench
 from vpbench.api import UserError
 
-pytestmark = pytest.mark.filterwarnings("ignore:numpy.ndarray size changed")
-
 
 def test_weatherbench_has_openstls_years_and_joins_the_winds():
     write_weatherbench(["u10", "v10"])

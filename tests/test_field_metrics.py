@@ -27,8 +27,6 @@ from vpbench_fields import AdvectOptions
 from vpbench_fields.advect import Advect
 from vpbench_fields.climate import Climate
 
-pytestmark = pytest.mark.filterwarnings("ignore:numpy.ndarray size changed")
-
 AXES = "clip", "lead", "y", "x"
 BY_LEAD = {"preserve_dims": ["lead"]}
 

@@ -23,8 +23,6 @@ from vpbench.tables.colour_maps import MISSING
 from vpbench.train.models import new_model
 from vpbench.train.objective import Objective, Stage
 
-pytestmark = pytest.mark.filterwarnings("ignore:numpy.ndarray size changed")
-
 BOTH = FIELD | {"data.key": "t2m,u10"}
 STEPS = {"train.steps": 2, "train.batch_size": 2, "train.validations": 1, "train.validation_clips": 2}
 

@@ -12,7 +12,7 @@ import torch
 from safetensors.torch import load
 
 import vpbench
-from helpers import TINY, TINY_SWIN, flags, rows, run, weight_files
+from helpers import TINY, TINY_SWIN, TOYS, flags, rows, run, weight_files
 from test_survival import wait_for
 from vpbench import UserError
 from vpbench.runtime import process_group
@@ -107,7 +107,7 @@ class InOne(Tiny):
 
 @pytest.mark.slow
 def test_an_error_in_all_processes_ends_the_run_and_an_error_in_one_ends_the_job(loopback):
-    Path("m.py").write_text((Path(__file__).parent / "toys.py").read_text() + FAILING)
+    Path("m.py").write_text(TOYS.read_text() + FAILING)
     models = "--model", "m.py:Everywhere", "--model", "m.py:InOne"
     with Path("said").open("w") as said, torchrun(TINY, "runs", models, stderr=said) as process:
         try:

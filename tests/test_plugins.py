@@ -2,75 +2,16 @@
 
 import importlib
 import json
-import shutil
-import sys
 from pathlib import Path
 
 import pytest
 
 import vpbench
-from helpers import TINY, TINY_DATA, command, flags, rows, run, stamps
+from helpers import TINY, TINY_DATA, TOYS, command, flags, rows, run, stamps
+from packages import MANIFEST, MODEL
 from toys import Tiny
 from vpbench import UserError
-from vpbench.registry import editable
-from vpbench.registry.installed import installed
 from vpbench.testing import run_checks
-
-MANIFEST = """
-from vpbench.api import ModelSpec, hookimpl
-
-@hookimpl
-def vpbench_models():
-    return [ModelSpec(name="{name}", summary="", target="{name}.model:Shade", trained=False)]
-"""
-MODEL = """
-import torch
-from vpbench.api import Model
-
-def shade():
-    return 0.25
-
-class Shade(Model):
-    trained = False
-
-    def predict(self, context, horizon, label, generators):
-        return torch.full((len(context), horizon, *context.shape[2:]), shade())
-"""
-
-
-@pytest.fixture
-def install(tmp_path, monkeypatch):
-    """Lays a package out as pip would, in a folder on the path."""
-    site, checkout = tmp_path / "site", tmp_path / "checkout"
-    monkeypatch.setattr(sys, "dont_write_bytecode", True)
-    for folder in (site, checkout):
-        folder.mkdir()
-        monkeypatch.syspath_prepend(folder)
-    names = set()
-
-    def forget():
-        for module in [module for module in sys.modules if module.partition(".")[0] in names]:
-            del sys.modules[module]
-        importlib.invalidate_caches()
-        installed.cache_clear()
-
-    def lay_out(name, manifest=MANIFEST, model=MODEL, editable=False, version="1.0"):
-        package, info = (checkout if editable else site) / name, site / f"{name}-1.0.dist-info"
-        for folder in (package, info):
-            shutil.rmtree(folder, ignore_errors=True)
-            folder.mkdir()
-        (package / "__init__.py").write_text(manifest.replace("{name}", name))
-        (package / "model.py").write_text(model)
-        (info / "METADATA").write_text(f"Metadata-Version: 2.1\nName: {name}\nVersion: {version}\n")
-        (info / "entry_points.txt").write_text(f"[vpbench]\n{name} = {name}\n")
-        (info / "RECORD").write_text("")
-        names.add(name)
-        forget()
-
-    yield lay_out
-    forget()
-    for name in names:
-        editable.packages.pop(name, None)
 
 
 def test_broken_plugins_are_listed_with_their_causes_and_the_rest_works(install, cli):
@@ -171,7 +112,7 @@ def test_an_edit_to_a_helper_beside_a_file_of_code_counts():
 
 @pytest.mark.slow
 def test_a_file_of_code_runs_with_several_jobs_and_predicts(cli):
-    reference = f"{Path(__file__).parent / 'toys.py'}:Tiny"
+    reference = f"{TOYS}:Tiny"
     assert cli("run", "--model", reference, "--seeds", 2, "--jobs", 2, *flags(TINY)).status == 0
     video = [[[[0.5]] * 16] * 16] * 2
     assert vpbench.predict(next(Path("runs").glob("*/Tiny*")), video, model=reference).shape == (3, 16, 16, 1)
@@ -202,7 +143,7 @@ class Chatty(Tiny):
 @pytest.mark.slow
 def test_what_a_plugin_prints_never_reaches_standard_output(monkeypatch):
     monkeypatch.delenv("PYTHONUNBUFFERED", raising=False)
-    Path("chatty.py").write_text((Path(__file__).parent / "toys.py").read_text() + CHATTY)
+    Path("chatty.py").write_text(TOYS.read_text() + CHATTY)
     done = command("run", "--model", "chatty.py:Chatty", "--seeds", 1, "--jobs", 1, *flags(TINY))
     assert (done.returncode, "chatter" in done.stdout, "Chatty" in done.stdout) == (0, False, True)
     for words in ("at import", "at construction", "in training and scoring", "at exit", "from C"):

@@ -1,4 +1,3 @@
-import json
 import re
 import tracemalloc
 from pathlib import Path
@@ -12,35 +11,6 @@ from helpers import noise, write_frames, write_video
 from vpbench import UserError
 from vpbench.api import MetricSpec, SetMetric
 from vpbench.evaluation import pairs
-
-CAUSES = {
-    "empty.mp4": "empty",
-    "no_moov.mp4": "cut before its index",
-    "cut_half.mkv": "cut short",
-    "web_page.mp4": "not a readable video",
-    "frames_gap": "frame 7 is missing",
-    "frames_mixed_sizes": "another size",
-    "float_minus1_to_1.npy": "--range",
-    "float_0_to_255.npy": "--range",
-    "has_nan.npy": "NaN",
-    "object_dtype.npy": "pickled",
-    "several_arrays.npz": "--key",
-}
-
-
-def test_every_way_of_saving_a_clip_is_scored_or_refused_with_its_cause(shared, cli):
-    folder, wrong = shared / "inputs", {}
-    cases = json.loads((folder / "cases.json").read_text("utf-8"))
-    for case in cases:
-        done = cli("score", "--pred", folder / case["path"], "--truth", folder / case["truth"], "--json")
-        if case["expect"] == "refuse":
-            right = done.status == 2 and case["path"] in done.err and CAUSES[case["path"]] in done.err
-        else:
-            right = done.status == 0 and min(json.loads(done.out)["metrics"]["psnr"]["per_frame"]) > case["min_psnr"]
-        if not right:
-            wrong[case["path"]] = done.err or json.loads(done.out)["metrics"]["psnr"]
-    assert len(cases) > 40
-    assert not wrong
 
 
 def mse(pred, truth, **options):

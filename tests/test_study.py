@@ -4,44 +4,8 @@ import pytest
 
 import vpbench
 from helpers import numbered, rows, stamps, write_video
+from studies import STUDY, study
 from vpbench import UserError
-
-STUDY = f"""
-description = "Does help help?"
-seeds = 2
-metrics = ["mse_sum"]
-primary = "mae"
-
-[set]
-data.size = 16
-data.context = 2
-"data.horizon" = 3
-eval.clips = 6
-train = {{ steps = 2, batch_size = 2, validations = 0 }}
-
-[[protocols]]
-dataset = "moving_shapes"
-
-[[entries]]
-name = "plain"
-model = '{Path(__file__).parent / "toys.py"}:TinyRecurrent'
-
-[[entries]]
-name = "held"
-model = '{Path(__file__).parent / "toys.py"}:TinyRecurrent'
-sampler = "ss"
-set = {{ sampler.end = 0.5 }}
-
-[[contrasts]]
-a = "held"
-b = "plain"
-"""
-
-
-def study(text=STUDY, path="study.toml", **options):
-    Path(path).parent.mkdir(exist_ok=True)
-    Path(path).write_bytes(text if isinstance(text, bytes) else text.encode())
-    return vpbench.run(path, jobs=1, **options)
 
 
 def test_a_studys_breakdown_is_in_its_tables_unasked(cli):

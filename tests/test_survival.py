@@ -14,7 +14,7 @@ import psutil
 import pytest
 
 import vpbench
-from helpers import COMMAND, TINY, TINY_ARFREE, TINY_SWIN, command, flags, rows, run, stamps, weight_files
+from helpers import COMMAND, TINY, TINY_ARFREE, TINY_SWIN, TOYS, command, flags, rows, run, stamps, weight_files
 from toys import Diverges, Fragile, Tiny
 from vpbench import RunsFailedError, UserError
 from vpbench.train.loop import Trainer
@@ -243,7 +243,7 @@ class Pooled(Tiny):
 @pytest.mark.slow
 @pytest.mark.parametrize("victim", ["worker", "command"])
 def test_a_kill_leaves_nothing_of_a_models_process_pool(victim):
-    Path("pooled.py").write_text((Path(__file__).parent / "toys.py").read_text() + POOLED)
+    Path("pooled.py").write_text(TOYS.read_text() + POOLED)
     words = words_for("pooled.py:Pooled", TINY | {"train.steps": 10**6}, "--jobs", "2")
     with Path("said").open("w") as said:
         process = psutil.Popen([*COMMAND, *words], stderr=said)

@@ -7,10 +7,9 @@ import pytest
 from scipy.stats import kendalltau
 
 import vpbench
-from helpers import TINY, TINY_DATA, flags, mse, noise, rows, run, stamps
+from helpers import TINY, TINY_DATA, TOYS, flags, mse, noise, rows, run, stamps
 from made_up import write_row
-from test_tuning import Wide
-from toys import Tiny, TinyRecurrent
+from toys import Tiny, TinyRecurrent, Wide
 from vpbench import UserError
 from vpbench.api import ModelSpec, Task
 from vpbench.evaluation.cost import count_gflop
@@ -24,7 +23,6 @@ from vpbench.registry.unpackaged import resolve
 from vpbench.tuning.sizes import sized
 
 UNBUDGETED = {key: value for key, value in TINY.items() if key != "train.steps"}
-TOYS = Path(__file__).with_name("toys.py")
 
 
 def trained(board, table=0):

@@ -9,14 +9,13 @@ from threading import Event
 import numpy as np
 import pytest
 import torch
-from torch import nn
 
 import vpbench
-from helpers import COMMAND, TINY, flags, mse, noise, rows, run, stamps
+from helpers import COMMAND, TINY, TOYS, flags, mse, noise, rows, run, stamps
 from made_up_fields import FIELD, saved, weather
-from toys import Diverges, Fragile, Tiny
+from toys import Diverges, Fragile, Tiny, Wide
 from vpbench import UserError
-from vpbench.api import Model, ModelSpec, Options, Update
+from vpbench.api import ModelSpec, Update
 from vpbench.launch.execute import execute
 from vpbench.plan.spaces import RATE, RATES, Choice, Range, read_space
 from vpbench.registry.transfer import pack
@@ -190,7 +189,7 @@ def test_noise_in_place_of_the_test_clips_changes_no_choice():
 
 @pytest.mark.slow
 def test_a_search_that_is_killed_resumes_to_the_same_winner():
-    model, keys = f"{Path(__file__).with_name('toys.py')}:Tiny", KEYS | {"train.steps": 80}
+    model, keys = f"{TOYS}:Tiny", KEYS | {"train.steps": 80}
     words = ["run", "--model", model, "--tune", "8", "--seeds", "1", "--jobs", "1", "--device", "cpu", *flags(keys)]
     with subprocess.Popen([*COMMAND, *words], stderr=subprocess.DEVNULL) as process:
         while process.poll() is None and len(list(Path().glob("runs/.trials/*/*/record.json"))) < 6:
@@ -228,21 +227,6 @@ def test_a_trial_that_diverges_loses_and_one_that_fails_keeps_every_row_from_the
     assert not Path("other/moving_shapes").exists()
 
 
-class Sizes(Options):
-    width: int = 8
-
-
-class Wide(Model):
-    options, width = Sizes, "width"
-
-    def __init__(self, task, options):
-        super().__init__(task, options)
-        self.net = nn.Sequential(nn.Conv2d(1, options.width, 3, padding=1), nn.Conv2d(options.width, 1, 1))
-
-    def predict(self, context, horizon):
-        return self.net(context[:, -1])[:, None].expand(-1, horizon, -1, -1, -1)
-
-
 class OwnOptimiser(Wide):
     def configure_updates(self):
         return [Update(optimiser=torch.optim.SGD)]
@@ -263,7 +247,6 @@ def test_a_plugin_and_the_user_add_dimensions_and_any_metric_ranks_the_trials():
     assert best["values"].items() <= row["settings"].items()
 
 
-@pytest.mark.filterwarnings("ignore:numpy.ndarray size changed")
 def test_a_pooled_score_ranks_trials_and_checkpoints_as_its_table_would():
     keys = FIELD | {"data.key": "t2m,u10", "train.steps": 4, "train.validations": 2, "train.select": "rmse"}
     options = {"dataset": saved(weather()), "primary": "rmse", "split": "val"}

@@ -1,5 +1,6 @@
-"""One made-up clip, saved in many ordinary ways. Each is read as that clip, or refused with its cause."""
+"""One clip, saved in many ordinary ways. Each is read as that clip, or refused with its cause."""
 
+import json
 from pathlib import Path
 
 import av
@@ -100,3 +101,33 @@ def test_it_is_refused_with_its_cause(cause):
     with pytest.raises(UserError) as caught:
         vpbench.score(Path(REFUSED[cause]()), CLIP, metric="psnr")
     assert cause in str(caught.value).replace(str(Path.cwd()), "")
+
+
+CAUSES = {
+    "empty.mp4": "empty",
+    "no_moov.mp4": "cut before its index",
+    "cut_half.mkv": "cut short",
+    "web_page.mp4": "not a readable video",
+    "frames_gap": "frame 7 is missing",
+    "frames_mixed_sizes": "another size",
+    "float_minus1_to_1.npy": "--range",
+    "float_0_to_255.npy": "--range",
+    "has_nan.npy": "NaN",
+    "object_dtype.npy": "pickled",
+    "several_arrays.npz": "--key",
+}
+
+
+def test_each_reference_input_is_read_or_refused_with_its_cause(shared, cli):
+    folder, wrong = shared / "inputs", {}
+    cases = json.loads((folder / "cases.json").read_text("utf-8"))
+    for case in cases:
+        done = cli("score", "--pred", folder / case["path"], "--truth", folder / case["truth"], "--json")
+        if case["expect"] == "refuse":
+            right = done.status == 2 and case["path"] in done.err and CAUSES[case["path"]] in done.err
+        else:
+            right = done.status == 0 and min(json.loads(done.out)["metrics"]["psnr"]["per_frame"]) > case["min_psnr"]
+        if not right:
+            wrong[case["path"]] = done.err or json.loads(done.out)["metrics"]["psnr"]
+    assert len(cases) > 40
+    assert not wrong

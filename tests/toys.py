@@ -6,7 +6,7 @@ from pathlib import Path
 import torch
 from torch import nn
 
-from vpbench.api import Model, RecurrentModel
+from vpbench.api import Model, Options, RecurrentModel
 
 
 class Tiny(Model):
@@ -31,6 +31,21 @@ class TinyRecurrent(RecurrentModel):
     def step(self, frame, state):
         state = self.conv(frame) + state / 2
         return state.sigmoid(), state
+
+
+class Sizes(Options):
+    width: int = 8
+
+
+class Wide(Model):
+    options, width = Sizes, "width"
+
+    def __init__(self, task, options):
+        super().__init__(task, options)
+        self.net = nn.Sequential(nn.Conv2d(1, options.width, 3, padding=1), nn.Conv2d(options.width, 1, 1))
+
+    def predict(self, context, horizon):
+        return self.net(context[:, -1])[:, None].expand(-1, horizon, -1, -1, -1)
 
 
 class Diverges(Tiny):
