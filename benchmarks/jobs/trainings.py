@@ -159,6 +159,8 @@ PEERS = {
     "tau": _one_shot("tau"),
     "convlstm": _recurrent("convlstm", "ConvLSTM_Model", "ss"),
     "predrnn_v2": _recurrent("predrnn_v2", "PredRNNv2_Model", "ss_rss"),
-    "swinlstm_d": Peer(_swinlstm, 16, (3e-4, 1e-3, 3e-3, 1e-2), {"model.patch": 2}),  # their head fits no other patch
+    "swinlstm_d": Peer(
+        _swinlstm, 16, (3e-4, 1e-3, 3e-3, 1e-2), {"model.patch": 2, "model.head_gain": 1.0}
+    ),  # their head fits no other patch
     "arfree": Peer(_arfree, 8, (3e-4, 1e-3, 3e-3, 1e-2)),
 }

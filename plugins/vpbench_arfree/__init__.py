@@ -88,7 +88,6 @@ QUICK = {
     "model.skip": False,
     "model.solver": "dpmpp",
     "model.solver_steps": 5,
-    "train.lr": 5e-3,
     "train.muon": 2.0,
 }
 SMALL = QUICK | {
@@ -103,6 +102,9 @@ SMALL = QUICK | {
     "train.lr": 2e-3,
 }
 RECORDED = {"model.change": True}
+# A few hundred steps learn more with less momentum and a higher rate. Recorded footage keeps the usual ones.
+FAST_OPTIMISER = {"train.lr": 1.2e-2, "train.momentum": 0.8, "train.betas": (0.8, 0.95)}
+USUAL_OPTIMISER = {"train.lr": 5e-3, "train.momentum": 0.9, "train.betas": (0.9, 0.95)}
 PAPER = {
     "train.lr": 1e-4,
     "train.betas": (0.9, 0.999),
@@ -143,9 +145,9 @@ def vpbench_models() -> list[ModelSpec]:
             cuda_graphs=True,
             stochastic=True,
             scales={
-                "quick": QUICK,
+                "quick": QUICK | FAST_OPTIMISER,
                 "small": SMALL,
-                "quick:recorded": RECORDED,
+                "quick:recorded": RECORDED | USUAL_OPTIMISER,
                 "small:recorded": RECORDED,
                 "paper": PAPER,
                 "paper:natops": NATOPS,

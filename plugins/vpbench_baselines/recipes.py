@@ -26,6 +26,9 @@ class BaselineOptions(Options):
 SMALL = {"train.muon": 2.0}
 QUICK = SMALL | {"train.lr": 5e-3}
 RECORDED = {"model.change": True}
+# A few hundred steps learn more with less momentum and higher rates. Recorded footage keeps the usual ones.
+LESS_MOMENTUM = {"train.momentum": 0.8, "train.betas": (0.8, 0.95)}
+USUAL_OPTIMISER = QUICK | {"train.momentum": 0.9, "train.betas": (0.9, 0.95)}
 
 BATCH = 16
 ADAM = {"train.batch_size": BATCH, "train.betas": (0.9, 0.999), "train.clip_norm": 0.0}

@@ -67,6 +67,18 @@ SMALL = {
 # At this size time goes with the number of operations more than with their size: hence few blocks and larger batches.
 QUICK = SMALL | {"model.width": 20, "model.head_gain": 1.7, "train.lr": 2.5e-3, "train.batch_size": 24}
 RECORDED: dict[str, Any] = {"model.change": True, "model.head_gain": 0.3}
+# A few hundred steps learn more with less momentum and higher rates.
+QUICK_D = (
+    QUICK
+    | RECORDED
+    | {
+        "train.lr": 1e-2,
+        "train.muon": 1.5,
+        "train.momentum": 0.8,
+        "train.betas": (0.8, 0.95),
+        "train.batch_size": 32,
+    }
+)
 PAPER = {
     "train.lr": 1e-4,
     "train.batch_size": 16,
@@ -98,9 +110,8 @@ def vpbench_models() -> list[ModelSpec]:
             conditions=("*",),
             cuda_graphs=True,
             scales={
-                "quick": QUICK | {"model.depths": (1, 1, 1, 1), "model.heads": (4, 4, 4, 4)},
+                "quick": QUICK_D | {"model.depths": (1, 1, 1, 1), "model.heads": (4, 4, 4, 4)},
                 "small": SMALL | {"model.depths": (2, 2, 2, 2), "model.heads": (4, 4, 4, 4)},
-                "quick:recorded": RECORDED,
                 "small:recorded": RECORDED,
                 "paper": PAPER,
             },

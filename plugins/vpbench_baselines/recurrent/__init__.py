@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 from pydantic import AfterValidator, Field, NonNegativeFloat, PositiveInt
 
 from vpbench.api import ModelSpec, hookimpl
-from vpbench_baselines.recipes import BaselineOptions, Keys, everywhere, scales
+from vpbench_baselines.recipes import LESS_MOMENTUM, USUAL_OPTIMISER, BaselineOptions, Keys, everywhere, scales
 
 
 def _odd(kernel: int) -> int:
@@ -106,21 +106,27 @@ def _sizes(layers: int, width: int) -> Keys:
     return {"model.layers": layers, "model.width": width, "model.kernel": 3}
 
 
+TUNED = LESS_MOMENTUM | {"train.lr": 1.5e-2}
 SMALL = _sizes(3, 48)
 # The columns are Moving MNIST, KTH, KITTI and Caltech, TaxiBJ, and WeatherBench.
 PATCHED = {"model.patch": (4, 2, 2, 2, 2), "model.separate_init": everywhere(True)}
 SCALES = {
     "convlstm": scales(
-        _sizes(2, 32), SMALL, PATCHED | {"train.lr": (5e-4, 1e-3, 5e-3, 5e-4, 5e-4)}, sampling=scheduled
+        _sizes(2, 32) | TUNED,
+        SMALL,
+        PATCHED | {"train.lr": (5e-4, 1e-3, 5e-3, 5e-4, 5e-4)},
+        recorded=USUAL_OPTIMISER,
+        sampling=scheduled,
     ),
     "predrnn": scales(_sizes(2, 24), SMALL, PATCHED | {"train.lr": (5e-4, 1e-3, 1e-2, 1e-4, 5e-4)}, sampling=scheduled),
     "predrnn_pp": scales(
         _sizes(2, 16), SMALL, PATCHED | {"train.lr": (1e-4, 1e-3, 5e-3, 1e-4, 5e-4)}, sampling=scheduled
     ),
     "predrnn_v2": scales(
-        _sizes(2, 16),
+        _sizes(2, 16) | TUNED,
         SMALL,
         PATCHED | {"train.lr": (5e-4, 1e-3, 1e-3, 5e-4, 5e-4), "model.decoupling": (0.1, 0.01, 0.1, 0.1, 0.1)},
+        recorded=USUAL_OPTIMISER,
         sampling=both_ways,
     ),
     "mim": scales(

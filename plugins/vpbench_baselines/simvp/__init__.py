@@ -5,7 +5,7 @@ from typing import Annotated, Any
 from pydantic import Field, NonNegativeFloat, PositiveInt
 
 from vpbench.api import ModelSpec, Task, hookimpl
-from vpbench_baselines.recipes import BaselineOptions, Keys, everywhere, scales
+from vpbench_baselines.recipes import LESS_MOMENTUM, USUAL_OPTIMISER, BaselineOptions, Keys, everywhere, scales
 
 Rate = Annotated[float, Field(ge=0, lt=1)]
 
@@ -59,9 +59,9 @@ def _drop_path(*last: float) -> dict[str, list[tuple[float, float]]]:
     return {"model.drop_path": [(0.01, rate) for rate in last]}
 
 
-QUICK = _sizes(8, 64, 3) | {"model.mlp_ratio": 2}
+QUICK = _sizes(8, 64, 3) | LESS_MOMENTUM | {"model.mlp_ratio": 2, "train.lr": 4e-2, "train.muon": 1.0}
 SMALL = _sizes(16, 128, 4) | {"model.mlp_ratio": 4}
-RECORDED = {"train.lr": 1e-2}
+RECORDED = USUAL_OPTIMISER | {"train.lr": 1e-2}
 # The columns are Moving MNIST, KTH, KITTI and Caltech, TaxiBJ, and WeatherBench. Where OpenSTL's table and its
 # configuration file disagree on a size, this is the table's, which its checkpoint has.
 PAPER: dict[str, Any] = {
