@@ -1,6 +1,6 @@
 """Training time to a peer's quality: python benchmarks/quality.py CHECKOUTS --dataset NAME_OR_PATH[,KEY=VALUE...]
 
-The peer trains its own model by its own recipe, at the best of four learning rates on validation clips. Ours has the
+The peer trains its own model by its own recipe, at the best of three learning rates on validation clips. Ours has the
 same architecture and size, and the quick scale's recipe. It trains at budgets that double until its test MSE is as low,
 and the budget in between is interpolated.
 
@@ -26,7 +26,7 @@ from jobs.trainings import PEERS
 
 SHARES = 1 / 16, 1 / 8, 1 / 4, 1 / 2, 1  # of the peer's clips
 FIRST_STEPS = 2  # these are slower: they allocate, and record a CUDA graph
-TIMED_STEPS = 20
+TIMED_STEPS = 12
 
 
 class Scores(NamedTuple):

@@ -71,7 +71,7 @@ def _recurrent(name: str, theirs: str, sampler_name: str) -> Peer:
 
         return _one_cycle(model, rate, steps, loss, predict)
 
-    return Peer(start, 16, (1e-3, 3e-3, 1e-2, 3e-2))
+    return Peer(start, 16, (3e-3, 1e-2, 3e-2))
 
 
 def _one_shot(translator: str) -> Peer:
@@ -93,7 +93,7 @@ def _one_shot(translator: str) -> Peer:
 
         return _one_cycle(model, rate, steps, loss, lambda context: model(context.contiguous()))
 
-    return Peer(start, 16, (3e-3, 1e-2, 3e-2, 1e-1))
+    return Peer(start, 16, (1e-2, 3e-2, 1e-1))
 
 
 def _swinlstm(setting: Setting, task: Task, o: Any, rate: float, steps: int) -> Training:
@@ -160,7 +160,7 @@ PEERS = {
     "convlstm": _recurrent("convlstm", "ConvLSTM_Model", "ss"),
     "predrnn_v2": _recurrent("predrnn_v2", "PredRNNv2_Model", "ss_rss"),
     "swinlstm_d": Peer(
-        _swinlstm, 16, (3e-4, 1e-3, 3e-3, 1e-2), {"model.patch": 2, "model.head_gain": 1.0}
+        _swinlstm, 16, (1e-3, 3e-3, 1e-2), {"model.patch": 2, "model.head_gain": 1.7}
     ),  # their head fits no other patch
-    "arfree": Peer(_arfree, 8, (3e-4, 1e-3, 3e-3, 1e-2)),
+    "arfree": Peer(_arfree, 8, (1e-3, 3e-3, 1e-2)),
 }
