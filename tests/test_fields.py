@@ -138,6 +138,12 @@ def test_counts_need_no_range_are_not_augmented_and_can_be_given_dates():
     assert ([c.name for c in dated.info.field.channels], dated.offered) == (["bike", "taxi"], ("time",))
 
 
+def test_the_note_on_the_scale_keeps_a_channels_number_apart_from_its_range():
+    np.save("a.npy", np.random.default_rng(0).integers(0, (300, 20), (60, 8, 6, 2), np.int16))
+    (note,) = (note for note in protocol("./a.npy", FIELD | {"data.units": "trips"}).info.notes if "scale" in note)
+    assert note.endswith("stands for 0 to 299 trips in channel 0, 0 to 19 trips in channel 1.")
+
+
 def test_an_edit_in_a_store_or_a_folder_is_noticed():
     Path("many").mkdir()
     data = weather(60)

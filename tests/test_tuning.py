@@ -247,6 +247,12 @@ def test_a_plugin_and_the_user_add_dimensions_and_any_metric_ranks_the_trials():
     assert best["values"].items() <= row["settings"].items()
 
 
+def test_the_plot_of_a_narrow_search_labels_enough_rates_to_read_it_by():
+    run(Tiny, KEYS | {"train.lr": 5e-3}, tune=4, space={"train.lr": "log:1e-3..4e-2"})
+    (plot,) = Path("runs/figures").glob("*-search.svg")
+    assert all(f">{rate}<" in plot.read_text("utf-8") for rate in ("0.005", "0.01"))
+
+
 def test_a_pooled_score_ranks_trials_and_checkpoints_as_its_table_would():
     keys = FIELD | {"data.key": "t2m,u10", "train.steps": 4, "train.validations": 2, "train.select": "rmse"}
     options = {"dataset": saved(weather()), "primary": "rmse", "split": "val"}

@@ -102,6 +102,10 @@ def describe_pictures(count: int, low: float, high: float) -> FieldInfo:
 
 
 def note(field: FieldInfo) -> str:
-    ranges = [f"{c.name} {c.low:.5g} to {c.high:.5g} {c.unit or ''}".strip() for c in field.channels[:NOTED]]
+    def span(channel: Channel) -> str:
+        values = f"{channel.low:.5g} to {channel.high:.5g} {channel.unit or ''}".strip()
+        return f"{values} in {channel.name}" if channel.name else values
+
+    ranges = map(span, field.channels[:NOTED])
     more = f", and {len(field.channels) - NOTED} more channels" if len(field.channels) > NOTED else ""
-    return f"Models, mse and mae take values on a scale where 0 to 1 is: {', '.join(ranges)}{more}."
+    return f"Models, mse and mae take values on a scale where 0 to 1 stands for {', '.join(ranges)}{more}."

@@ -123,9 +123,13 @@ def _cost(figure: Figure, table: Table, rows: Shown) -> None:
 
 
 def _logarithmic(axes: Axes) -> None:
+    """For axes that hold their data already."""
     axes.set_xscale("log")
     axes.xaxis.set_major_formatter(StrMethodFormatter("{x:g}"))  # the default is maths, which STYLE turns off
     axes.xaxis.set_minor_formatter(NullFormatter())
+    low, high = axes.get_xlim()
+    if high < 100 * low:  # too few powers of ten to read the axis by
+        axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
 
 
 def _families(table: Table) -> dict[str | None, str]:
@@ -136,13 +140,10 @@ def _compute(figure: Figure, table: Table, rows: Shown) -> None:
     curves = [list(curve.values()) for curve in budgets.curves(table).values()][:MOST_ROWS]
     counted = all(row.training_flop for curve in curves for row in curve)
     axes = figure.add_subplot(xlabel="training FLOP" if counted else "clips seen", ylabel=table.primary)
-    _logarithmic(axes)
     for colour, curve in enumerate(curves):
         x = [(row.training_flop if counted else row.record.training_clips) or 0 for row in curve]
         _estimates(axes, colour, x, [cell.estimate for row in curve if (cell := table.cell(row, table.primary))], ".-")
-    low, high = axes.get_xlim()
-    if high < 100 * low:  # too few powers of ten to read the axis by
-        axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
+    _logarithmic(axes)
 
 
 def _searches(rows: Shown) -> dict[int, Search]:
@@ -162,14 +163,14 @@ def _search(figure: Figure, table: Table, rows: Shown) -> None:
         metric = next(iter(having.values())).metric
         axes = figure.add_subplot(lines, min(len(keys), 2), place, xlabel=key, ylabel=f"validation {metric}")
         numeric = all(type(t.values[key]) in (int, float) for search in having.values() for t in search.trials)
-        if all(key in search.logarithmic for search in having.values()):
-            _logarithmic(axes)
         for colour, search in having.items():
             x = [trial.values[key] if numeric else shown_value(trial.values[key]) for trial in search.trials]
             short, full = np.array([(trial.short, trial.full) for trial in search.trials], float).T
             axes.plot(x, short, ".", color=f"C{colour}", alpha=0.6)
             axes.plot(x, full, "o", color=f"C{colour}", gid=str(colour), markersize=5)
             axes.plot([x[search.winner]], [full[search.winner]], "*", color=f"C{colour}", markersize=13)
+        if all(key in search.logarithmic for search in having.values()):
+            _logarithmic(axes)
 
 
 def _trials(figure: Figure, table: Table, rows: Shown) -> None:
