@@ -2,6 +2,7 @@
 
 
 def layer(name, *shape, bias=True):
+    """The shape of its weight, outputs first. With one number it is a norm."""
     return {f"{name}.weight": shape} | ({f"{name}.bias": shape[:1]} if bias else {})
 
 

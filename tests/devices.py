@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import torch
 
-from vpbench.api import Channel, Condition, FieldInfo, ModelSpec, SamplerSpec, Task
+from vpbench.api import Channel, Condition, DatasetSpec, FieldInfo, ModelSpec, SamplerSpec, Task
 from vpbench.data.clips import Clip, TrainingClips
 from vpbench.evaluation.predicting import Predictor
 from vpbench.plan.entries import plan_entry
@@ -26,6 +26,15 @@ def ours(kind):
 
 
 TRAINED = [name for name in ours("model") if find(ModelSpec, name).spec.trained]
+
+
+def at_scale(name, scale, task, dataset=None, **options):
+    """A built-in model's entry, with its own sampler, and the model."""
+    plugin = find(ModelSpec, name)
+    sampler = find(SamplerSpec, plugin.spec.sampler) if plugin.spec.recurrent else None
+    keys = Layer({f"model.{key}": value for key, value in options.items()}, "test")
+    entry = plan_entry(plugin, sampler, "frames", scale, dataset and find(DatasetSpec, dataset).spec, [keys])
+    return entry, new_model(plugin, entry.model_options, task, 0)
 
 
 @torch.no_grad()

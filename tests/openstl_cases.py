@@ -4,12 +4,10 @@ import re
 from dataclasses import replace
 
 import openstl_layouts
+from devices import at_scale
 from parity import filled, uniform
-from vpbench.api import DatasetSpec, ModelSpec, SamplerSpec, Task
-from vpbench.plan.entries import plan_entry
-from vpbench.plan.overrides import Layer
+from vpbench.api import ModelSpec, Task
 from vpbench.registry.installed import find
-from vpbench.train.models import new_model
 
 MOVING_MNIST = Task(1, 64, 64, 10, 10)
 COLOUR = Task(3, 24, 40, 3, 4)
@@ -33,12 +31,7 @@ SCALES = r"(_norm_c_t|conv_[st](_next)?\.1)\.weight|(ct|oc)_weight|layer_scale"
 
 
 def paper(name, task, dataset=None, **options):
-    """The entry, with its own sampler, and the model."""
-    plugin = find(ModelSpec, name)
-    sampler = find(SamplerSpec, plugin.spec.sampler) if plugin.spec.recurrent else None
-    keys = Layer({f"model.{key}": value for key, value in options.items()}, "test")
-    entry = plan_entry(plugin, sampler, "frames", "paper", dataset and find(DatasetSpec, dataset).spec, [keys])
-    return entry, new_model(plugin, entry.model_options, task, 0)
+    return at_scale(name, "paper", task, dataset, **options)
 
 
 def case(name, size):

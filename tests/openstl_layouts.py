@@ -3,10 +3,7 @@
 import math
 from itertools import pairwise
 
-
-def layer(name, outputs, *others):
-    """A weight and its bias. With `outputs` alone it is a norm's."""
-    return {f"{name}.weight": (outputs, *others), f"{name}.bias": (outputs,)}
+from authors_keys import layer
 
 
 def _patched(task, o):

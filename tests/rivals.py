@@ -5,21 +5,14 @@ import math
 import torch
 
 import parity
-from vpbench.plan import grid
-from vpbench.plan.study import Study
+from authors_keys import layer
+from devices import at_scale
 
 
 def at_paper(name, dataset, task):
     """The model of that dataset's published set-up, without weights."""
-    study = Study(scale="paper", protocols=[{"dataset": dataset}], entries=[{"model": name}])
-    entry = grid.expand(study, {}, None, print)[0].entries[0]
     with torch.device("meta"):
-        return entry.model.spec.load()(task, entry.model_options)
-
-
-def layer(name, outputs, *inputs):
-    """A layer with a bias; without inputs, a norm."""
-    return {f"{name}.weight": (outputs, *inputs), f"{name}.bias": (outputs,)}
+        return at_scale(name, "paper", task, dataset)[1]
 
 
 def noise(name, *shape):

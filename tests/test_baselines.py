@@ -1,21 +1,13 @@
 import pytest
 import torch
 
-from devices import TRAINED
+from devices import TRAINED, at_scale
 from helpers import TINY, run, weight_files
-from vpbench.api import ModelSpec, Task
-from vpbench.plan.entries import plan_entry
-from vpbench.registry.installed import find
-from vpbench.train.models import new_model
+from vpbench.api import Task
 from vpbench_baselines.recurrent import winograd
 from vpbench_baselines.recurrent.conv import Conv
 
 RECURRENT = "convlstm", "predrnn", "predrnn_pp", "predrnn_v2", "mim", "e3d_lstm", "mau", "phydnet"
-
-
-def build(name, scale, task, **options):
-    entry = plan_entry(find(ModelSpec, name), None, "frames", scale, None, [])
-    return new_model(entry.model, entry.model_options.model_copy(update=options), task, 0)
 
 
 @pytest.mark.parametrize(
@@ -35,7 +27,7 @@ def test_sss_trains_them_unchanged(name):
 
 @pytest.mark.parametrize("name", TRAINED)
 def test_the_small_scale_predicts_in_mixed_precision(name):
-    model = build(name, "small", Task(3, 16, 16, 2, 2)).eval()
+    model = at_scale(name, "small", Task(3, 16, 16, 2, 2))[1].eval()
     with torch.no_grad(), torch.autocast("cpu"):
         assert model.predict(torch.rand(1, 2, 3, 16, 16), 2, None, None).isfinite().all()
 

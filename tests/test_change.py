@@ -3,13 +3,9 @@
 import pytest
 import torch
 
-from devices import TRAINED
-from vpbench.api import Channel, FieldInfo, FrameChange, ModelSpec, SamplerSpec, Task, Update
-from vpbench.plan.entries import plan_entry
-from vpbench.plan.overrides import Layer
-from vpbench.registry.installed import find
+from devices import TRAINED, at_scale
+from vpbench.api import Channel, FieldInfo, FrameChange, Task, Update
 from vpbench.runtime.batches import Batch
-from vpbench.train.models import new_model
 from vpbench.train.objective import Objective, Stage
 
 FLOW_X, FLOW_Y, MOMENTUM, BLURRING = range(4)
@@ -61,11 +57,7 @@ def test_a_field_that_is_fed_back_grows_by_a_bounded_step():
 
 
 def build(name, task, **options):
-    plugin = find(ModelSpec, name)
-    sampler = find(SamplerSpec, "none") if plugin.spec.recurrent else None
-    keys = {f"model.{key}": value for key, value in options.items()} | {"model.change": True}
-    entry = plan_entry(plugin, sampler, "frames", "quick", None, [Layer(keys, "test")])
-    return entry, new_model(plugin, entry.model_options, task, 0)
+    return at_scale(name, "quick", task, change=True, **options)
 
 
 @pytest.mark.parametrize("name", TRAINED)

@@ -9,6 +9,8 @@ from torch import Tensor
 
 from vpbench.api import Model
 
+NO_KEYS = "$^"  # a pattern that matches none
+
 
 class Source(NamedTuple):
     """Their tensors behind one of ours."""
@@ -17,7 +19,7 @@ class Source(NamedTuple):
     join: Callable[..., Tensor] = lambda tensor: tensor
 
 
-def load(model: Model, state: dict[str, Tensor], sources: Mapping[str, Source], unused: str = "$^") -> None:
+def load(model: Model, state: dict[str, Tensor], sources: Mapping[str, Source], unused: str = NO_KEYS) -> None:
     """Our own state dict loads as it is. `unused` is a pattern for the keys that never reach their output.
 
     A parameter with no source, such as those that read conditions, keeps its first value.

@@ -54,6 +54,11 @@ def _zeros(inputs: int, outputs: int) -> nn.Linear:
     return layer
 
 
+def _values_of_a_step(task: Task) -> int:
+    """All of the context's observations, and each other condition with its change."""
+    return sum(c.width * (task.context if c.kind == "observed" else 2) for c in task.conditions)
+
+
 class _Encoder(nn.Module):
     """It gives zeros at first, so a model starts as it would without conditions."""
 
@@ -95,8 +100,7 @@ class StepEncoder(_Encoder):
     """
 
     def __init__(self, task: Task, widths: Sequence[int]) -> None:
-        inputs = sum(c.width * (task.context if c.kind == "observed" else 2) for c in task.conditions)
-        super().__init__(task, inputs, widths)
+        super().__init__(task, _values_of_a_step(task), widths)
 
     def forward(self, label: Tensor | None, conditions: Conditions) -> list[list[Tensor]]:
         """A list over the steps. If nothing changes with time it has one item, which serves for all."""
@@ -113,8 +117,7 @@ class FutureEncoder(_Encoder):
     """
 
     def __init__(self, task: Task, widths: Sequence[int], frame_width: int) -> None:
-        inputs = sum(c.width * (task.context if c.kind == "observed" else 2) for c in task.conditions)
-        super().__init__(task, inputs, [frame_width])
+        super().__init__(task, _values_of_a_step(task), [frame_width])
         self.clip_widths = list(widths)
         self.summary = nn.Linear(HIDDEN, SUMMARY)
         self.of_summaries = _zeros(SUMMARY * task.horizon, sum(widths))

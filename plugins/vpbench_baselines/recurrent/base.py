@@ -41,7 +41,8 @@ class State(NamedTuple):
 class ConvRNN(RecurrentModel):
     """Its cells work on a grid that is `options.patch` times smaller than the frame."""
 
-    unused_in_openstl = "$^"
+    unused_in_openstl = openstl.NO_KEYS
+    """A pattern for the keys of OpenSTL's state dict that never reach its output."""
 
     def __init__(self, task: Task, options: Any) -> None:
         super().__init__(task, options)

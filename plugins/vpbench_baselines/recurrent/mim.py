@@ -69,7 +69,8 @@ class Block(nn.Module):
         if difference is not None:
             d, n = self.non_stationary(difference, d, n)
         kept, s = self.stationary(d, c, s)
-        i_x, g_x, _, _ = (of_x := self.of_x(x)).chunk(4, 1)
+        of_x = self.of_x(x)
+        i_x, g_x, _, _ = of_x.chunk(4, 1)
         i_h, g_h, o_h = self.of_h(h).chunk(3, 1)
         i, g, f, o = (of_x + self.of_m(m)).chunk(4, 1)
         c = kept + (i_x + i_h).sigmoid() * (g_x + g_h).tanh()

@@ -67,13 +67,13 @@ class PhyDNet(ConvRNN):
             return nn.ConvTranspose2d(inputs, outputs, 3, stride, 1, output_padding=stride - 1)
 
         self.down = nn.Sequential(down(self.coding.inputs, width, 2), down(width, width), down(width, latent, stride))
-        self.to_physical, self.to_residual = (nn.Sequential(*(down(latent, latent) for _ in "12")) for _ in "pr")
+        self.to_physical = nn.Sequential(down(latent, latent), down(latent, latent))
+        self.to_residual = nn.Sequential(down(latent, latent), down(latent, latent))
         self.physical = PhyCell(latent, options.kernel)
         widths = pairwise([latent, *options.hidden, latent])
         self.residual = nn.ModuleList(Conv([inputs, own], 4 * own, 3, bias=True) for inputs, own in widths)
-        self.from_physical, self.from_residual = (
-            nn.Sequential(*(block(up(latent, latent)) for _ in "12")) for _ in "pr"
-        )
+        self.from_physical = nn.Sequential(block(up(latent, latent)), block(up(latent, latent)))
+        self.from_residual = nn.Sequential(block(up(latent, latent)), block(up(latent, latent)))
         self.up = nn.Sequential(block(up(latent, width, 2)), block(up(width, width)))
         self.readout = up(width, self.coding.outputs, stride)
         if options.change:

@@ -60,9 +60,9 @@ class PredRNNpp(PatchedModel):
 
     def advance(self, x: Tensor, memory: Memory) -> tuple[Tensor, Memory, None]:
         before, m, z = memory
-        after: list[tuple[Tensor, Tensor]] = []
-        for cell, (h, c) in zip(self.cells, before, strict=True):
-            if len(after) == 1:
+        after = []
+        for layer, (cell, (h, c)) in enumerate(zip(self.cells, before, strict=True)):
+            if layer == 1:  # the highway lies between the first two cells
                 p, switch = self.highway(x, z).chunk(2, 1)
                 x = z = z + switch.sigmoid() * (p.tanh() - z)
             x, c, m = cell(x, h, c, m)
