@@ -69,7 +69,7 @@ def test_every_way_of_saving_gives_the_same_clips_with_north_up(form):
     found = protocol(path, BOTH)
     start, clip = first_test_clip(found)
     np.testing.assert_allclose(
-        clip, data.to_array().values[:, start : start + 5, ::-1].transpose(1, 2, 3, 0), 3e-6, 1e-8
+        clip, data.to_dataarray().values[:, start : start + 5, ::-1].transpose(1, 2, 3, 0), 3e-6, 1e-8
     )
     assert found.info.field.latitudes == pytest.approx(data.lat.values[::-1])
 
