@@ -30,8 +30,11 @@ TINY_SWIN = TINY | {
     "model.head_bias": -2.0,
     "model.head_gain": 1.0,
     "model.locality": 0.0,
+    "model.change": False,
     "train.lr": 3e-3,
     "train.muon": 0.0,
+    "train.momentum": 0.9,
+    "train.betas": [0.9, 0.95],
 }
 TINY_ARFREE = TINY | {
     "model.widths": [8, 8],

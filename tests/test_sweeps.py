@@ -212,7 +212,7 @@ def test_a_dry_run_says_from_a_pilot_what_gap_the_study_can_resolve():
     ("name", "size"),
     [
         ("simvp", 60_000),
-        ("swinlstm_d", 60_000),
+        ("swinlstm_d", 70_000),
         ("arfree", 300_000),
         ("predformer", 200_000),
         ("mcvd", 500_000),

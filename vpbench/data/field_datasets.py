@@ -95,7 +95,7 @@ def split_along_time(segments: list[Segment], options: DataOptions) -> list[Segm
         return None
     before_test = 1 - options.test_share
     shares = [before_test * (1 - options.val_share), before_test]
-    val_from, test_from = np.quantile(np.concatenate(dates), shares, method="higher").tolist()
+    val_from, test_from = map(int, np.quantile(np.concatenate(dates), shares, method="higher"))
     pieces = _cut(segments, dates, val_from, test_from, options.span)
     return pieces if len({piece.split for piece in pieces}) == 3 else None
 
