@@ -159,8 +159,7 @@ PEERS = {
     "tau": _one_shot("tau"),
     "convlstm": _recurrent("convlstm", "ConvLSTM_Model", "ss"),
     "predrnn_v2": _recurrent("predrnn_v2", "PredRNNv2_Model", "ss_rss"),
-    "swinlstm_d": Peer(
-        _swinlstm, 16, (1e-3, 3e-3, 1e-2), {"model.patch": 2, "model.head_gain": 1.7}
-    ),  # their head fits no other patch
+    # Their head fits no other patch. The gain is the one that suits it without model.change.
+    "swinlstm_d": Peer(_swinlstm, 16, (1e-3, 3e-3, 1e-2), {"model.patch": 2, "model.head_gain": 1.7}),
     "arfree": Peer(_arfree, 8, (1e-3, 3e-3, 1e-2)),
 }
