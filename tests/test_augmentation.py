@@ -140,14 +140,15 @@ def test_an_export_holds_plain_clips_and_its_submission_finds_the_protocol(keys)
         "diffusion_forcing",
     ],
 )
-def test_the_small_recipes_predict_change_on_recorded_footage_alone(model):
+def test_the_small_recipes_predict_change_on_recorded_footage_and_only_quick_swinlstm_d_elsewhere(model):
     def predicts_change(dataset, scale):
         study = Study(scale=scale, protocols=[{"dataset": dataset}], entries=[{"model": model}])
         return grid.expand(study, {}, None, print)[0].entries[0].model_options.change
 
     for scale in ("quick", "small"):
         assert all(predicts_change(dataset, scale) for dataset in ("kth", "./moving_shapes"))
-        assert not any(predicts_change(dataset, scale) for dataset in ("moving_shapes", "moving_mnist", "taxibj"))
+        elsewhere = {predicts_change(dataset, scale) for dataset in ("moving_shapes", "moving_mnist", "taxibj")}
+        assert elsewhere == {(model, scale) == ("swinlstm_d", "quick")}
     assert not predicts_change("kth", "paper")
 
 
