@@ -66,19 +66,11 @@ SMALL = {
 }
 # At this size time goes with the number of operations more than with their size: hence few blocks and larger batches.
 QUICK = SMALL | {"model.width": 20, "model.head_gain": 1.7, "train.lr": 2.5e-3, "train.batch_size": 24}
-RECORDED: dict[str, Any] = {"model.change": True, "model.head_gain": 0.3}
-# A few hundred steps learn more with less momentum and higher rates.
-QUICK_D = (
-    QUICK
-    | RECORDED
-    | {
-        "train.lr": 1e-2,
-        "train.muon": 1.5,
-        "train.momentum": 0.8,
-        "train.betas": (0.8, 0.95),
-        "train.batch_size": 32,
-    }
-)
+CHANGE: dict[str, Any] = {"model.change": True, "model.head_gain": 0.3}
+# A few hundred steps learn more with less momentum and higher rates. Recorded footage keeps the usual ones.
+FAST_OPTIMISER = {"train.lr": 1e-2, "train.muon": 1.5, "train.momentum": 0.8, "train.betas": (0.8, 0.95)}
+USUAL_OPTIMISER = {"train.lr": 2.5e-3, "train.muon": 4.0, "train.momentum": 0.9, "train.betas": (0.9, 0.95)}
+QUICK_D = QUICK | CHANGE | FAST_OPTIMISER | {"train.batch_size": 32}
 PAPER = {
     "train.lr": 1e-4,
     "train.batch_size": 16,
@@ -112,7 +104,8 @@ def vpbench_models() -> list[ModelSpec]:
             scales={
                 "quick": QUICK_D | {"model.depths": (1, 1, 1, 1), "model.heads": (4, 4, 4, 4)},
                 "small": SMALL | {"model.depths": (2, 2, 2, 2), "model.heads": (4, 4, 4, 4)},
-                "small:recorded": RECORDED,
+                "quick:recorded": USUAL_OPTIMISER | {"train.batch_size": 24},
+                "small:recorded": CHANGE,
                 "paper": PAPER,
             },
         ),
@@ -133,8 +126,8 @@ def vpbench_models() -> list[ModelSpec]:
                 # No norm lies between its cell and its head, whose input therefore starts far smaller.
                 "quick": QUICK | {"model.depth": 2, "model.width": 32, "model.head_gain": 8.0},
                 "small": SMALL | {"model.depth": 6, "model.head_gain": 8.0},
-                "quick:recorded": RECORDED | {"model.head_gain": 1.5},
-                "small:recorded": RECORDED | {"model.head_gain": 1.5},
+                "quick:recorded": CHANGE | {"model.head_gain": 1.5},
+                "small:recorded": CHANGE | {"model.head_gain": 1.5},
                 "paper": PAPER,
                 "paper:taxibj": TAXIBJ,
             },
