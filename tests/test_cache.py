@@ -210,11 +210,3 @@ def test_a_tar_cannot_write_outside_its_folder(link, tmp_path):
         unpack(Path("a.tar"), Path("deep/inside"))
     assert not list(Path().rglob("escaped"))
     assert not list(Path("deep").iterdir())
-
-
-def test_a_python_without_tars_filter_unpacks_nothing_and_names_the_remedy(monkeypatch):
-    tarfile.open("a.tar", "w").close()
-    monkeypatch.delattr(tarfile, "data_filter")
-    with pytest.raises(UserError, match="Unpack it into inside yourself"):
-        unpack(Path("a.tar"), Path("inside"))
-    assert not Path("inside").exists()

@@ -147,9 +147,9 @@ class Block(nn.Module):
 USES_ALL = "return [layers, layers, shade, WIDTHS, TABLE, Kind.ONE, Block, Own] and shade()"
 
 
-@pytest.mark.skipif(sys.version_info[:2] != (3, 11), reason="bytecode differs between versions of Python")
-def test_a_plain_class_keeps_the_digest_of_release_0_1():
-    assert code(write("v1", PLAIN, USES_ALL)) == "6f97dc0ca387941c"
+@pytest.mark.skipif(sys.version_info[:2] != (3, 14), reason="bytecode differs between versions of Python")
+def test_a_plain_class_keeps_the_digest_that_its_stored_runs_have():
+    assert code(write("v1", PLAIN, USES_ALL)) == "af5b19395be3a66d"
 
 
 def test_annotated_classes_keep_their_digest_when_they_move_and_when_their_annotations_are_read():

@@ -1,8 +1,8 @@
 """State dicts in the format of torch before 1.6, in which LPIPS's and many other published weights come.
 
-`torch.load(weights_only=True)` reads that format in torch 2.14 but refuses it in 2.16, and without that option it runs
-the file's pickles. So this reader stays while the lpips package ships such files. Here opcodes are read as data: a name
-stays a string, and nothing is imported or called.
+`torch.load(weights_only=True)` refuses that format, and without that option it runs the file's pickles. So this reader
+stays while the lpips package ships such files. Here opcodes are read as data: a name stays a string, and nothing is
+imported or called.
 """
 
 import pickletools

@@ -32,9 +32,6 @@ def fetch(downloads: Iterable[Download], root: Path) -> None:
 
 
 def unpack(archive: Path, folder: Path) -> None:
-    """Not with pooch, whose Untar lets a member land outside the folder on Python 3.11."""
-    if archive.suffix != ".zip" and not hasattr(tarfile, "data_filter"):  # as on Debian 12
-        raise UserError(f"Python before 3.11.4 cannot unpack {archive} safely. Unpack it into {folder} yourself.")
     try:
         with atomic(folder, durable=False) as scratch:
             if archive.suffix == ".zip":

@@ -8,7 +8,7 @@ import importlib
 import io
 import pickle
 from dataclasses import dataclass, replace
-from functools import cached_property, lru_cache
+from functools import lru_cache
 from types import CellType, CodeType, FunctionType, ModuleType
 from typing import Any
 
@@ -118,8 +118,6 @@ class _Pickler(cloudpickle.Pickler):
                 return _reduce_closure(thing, str(home))
         if isinstance(thing, _CACHED) and not is_importable(thing):
             return _cached, (thing.__wrapped__, thing.cache_parameters())
-        if isinstance(thing, cached_property):  # it holds a lock before Python 3.12
-            return cached_property, (thing.func,), {"attrname": thing.attrname}
         return super().reducer_override(thing)
 
 
