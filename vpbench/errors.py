@@ -3,9 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from difflib import get_close_matches
-from typing import Any, TypeVar
-
-Name = TypeVar("Name", bound=str)
+from typing import Any
 
 
 class UserError(Exception):
@@ -32,7 +30,7 @@ def nearest(name: str, valid: Iterable[str]) -> str:
     return f"Choose from: {', '.join(names)}." if names else "There are none to choose from."
 
 
-def choose(what: str, name: Name, valid: Iterable[str]) -> Name:
+def choose[Name: str](what: str, name: Name, valid: Iterable[str]) -> Name:
     """Return `name` if it is one of `valid`."""
     names = list(valid)
     if name not in names:

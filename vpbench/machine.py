@@ -5,7 +5,7 @@ import os
 
 def cores() -> int:
     """The cores that this process may use, which under Slurm or taskset are fewer than the machine's."""
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return os.process_cpu_count() or 1
 
 
 def threads(jobs: int) -> int:

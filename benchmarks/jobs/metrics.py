@@ -59,7 +59,7 @@ def _torchmetrics(shape: Shape, setting: Setting) -> Work:
         return mse, (a - b).abs().mean((1, 2, 3)), -10 * mse.log10(), ssim
 
     pred, truth = _videos(shape)
-    return lambda: list(map(score, pred, truth))
+    return lambda: list(map(score, pred, truth, strict=True))
 
 
 def _our_entry(metric: str, setting: Setting) -> Work:

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable
-from typing import TypeVar
 
 import torch
 from einops import rearrange
@@ -14,10 +13,8 @@ from vpbench_diffusion import MCVDOptions
 
 HALF_VARIANCE = math.sqrt(0.5)
 
-Layer = TypeVar("Layer", nn.Linear, nn.Conv2d)
 
-
-def _started(layer: Layer, variance: float = 1.0) -> Layer:
+def _started[Layer: (nn.Linear, nn.Conv2d)](layer: Layer, variance: float = 1.0) -> Layer:
     nn.init.xavier_uniform_(layer.weight, math.sqrt(variance))
     nn.init.zeros_(layer.get_parameter("bias"))
     return layer

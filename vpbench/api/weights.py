@@ -8,7 +8,7 @@ from copy import deepcopy
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 from vpbench.downloads import download
 from vpbench.errors import UserError
@@ -16,8 +16,6 @@ from vpbench.files import cache_root, make_writable
 
 if TYPE_CHECKING:
     from torch import Tensor
-
-T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -53,7 +51,7 @@ class Weights:
     def load(self) -> dict[str, "Tensor"]:
         return read_tensors(self.path())
 
-    def network(self, build: Callable[[dict[str, "Tensor"]], T]) -> T:
+    def network[T](self, build: Callable[[dict[str, "Tensor"]], T]) -> T:
         """A copy of `build(self.load())`, which a process computes once for all its runs."""
         path = self.path()
         status = path.stat()

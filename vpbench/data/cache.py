@@ -96,7 +96,7 @@ class Stored:
         except FileNotFoundError:
             return None
         contents, checksums = records[:, :size], records[:, size:]
-        if checksums.tobytes() != b"".join(map(_checksum, contents, numbers)):
+        if checksums.tobytes() != b"".join(map(_checksum, contents, numbers, strict=True)):
             return None
         return contents.copy().view(self.dtype).reshape(len(frames), *self.shape)
 

@@ -3,6 +3,7 @@
 import io
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
+from itertools import batched
 from pathlib import Path
 from typing import Any
 
@@ -39,8 +40,7 @@ def read_frames(
 
     first = None
     with ThreadPoolExecutor(threads) as pool:
-        for start in range(0, len(files), 8 * threads):
-            some = files[start : start + 8 * threads]
+        for some in batched(files, 8 * threads, strict=False):
             for path, (shape, frame) in zip(some, (pool.map if threads > 1 else map)(load, some), strict=True):
                 first = first or shape
                 if shape[:2] != first[:2]:

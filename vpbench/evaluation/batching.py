@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from threading import Event
-from typing import TypeVar
 
 import torch
 from torch.nn.modules.module import register_module_forward_pre_hook
@@ -14,8 +13,6 @@ from vpbench.machine import rank, world_size
 from vpbench.runtime.batches import Batch, collate
 from vpbench.runtime.callbacks import InterruptedRunError
 from vpbench.runtime.devices import is_out_of_memory
-
-T = TypeVar("T")
 
 BATCH_VALUES = 1 << 21  # pixels times channels in a batch, unless one clip has more
 
@@ -34,7 +31,7 @@ def own_share(count: int) -> range:
     return range(count * rank() // world_size(), count * (rank() + 1) // world_size())
 
 
-def in_batches(
+def in_batches[T](
     work: Callable[[range, Batch], T], clips: FixedClips, numbers: range, size: int, device: torch.device, stop: Event
 ) -> Iterator[T]:
     """The results of `work`. Where memory runs out, it is called again with half as many clips from then on."""

@@ -3,7 +3,7 @@
 from collections import deque
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import islice
+from itertools import batched
 from typing import Any
 
 import numpy as np
@@ -100,8 +100,8 @@ class History:
                 footage = lined_up(opened, truth, "--train", "the truth") if truth else opened
                 dates = dates_of(footage)
                 for clip in range(footage.clips):
-                    frames, start = footage.frames(clip), 0
-                    while some := list(islice(frames, count)):
+                    start = 0
+                    for some in batched(footage.frames(clip), count, strict=False):
                         if some[0].shape != like.shape:
                             raise UserError(f"--train has frames of {some[0].shape}, and the truth of {like.shape}.")
                         when = None if dates is None else dates[clip // footage.samples, start : start + len(some)]

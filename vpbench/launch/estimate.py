@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import torch
 
@@ -23,8 +23,6 @@ from vpbench.runtime.batches import collate, zero_clip
 from vpbench.runtime.devices import devices, training_precision
 from vpbench.train import models
 from vpbench.train.loop import Trainer
-
-T = TypeVar("T")
 
 LARGE = 5_000_000  # parameters, from which operations are counted instead of run
 LARGE_CLIP = 1 << 19  # or values in a clip
@@ -83,7 +81,7 @@ class Estimator:
         validation = affordable(entry, self.device, precision, lambda: rates.gflop)
         return rates.to_train, rates.to_predict, math.prod(validation)
 
-    def _measured(self, key: str, measure: Callable[[], T]) -> T | None:
+    def _measured[T](self, key: str, measure: Callable[[], T]) -> T | None:
         """Once, with the threads that a run would get."""
         if key not in self.known:
             before = torch.get_num_threads()

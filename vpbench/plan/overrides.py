@@ -5,7 +5,7 @@ import tomllib
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from difflib import get_close_matches
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar, get_args
+from typing import Any, NamedTuple, get_args
 
 from pydantic import ValidationError
 from pydantic_core import to_jsonable_python
@@ -14,7 +14,6 @@ from vpbench.api import Options
 from vpbench.errors import UserError, nearest
 from vpbench.records.identity import Settings
 
-O = TypeVar("O", bound=Options)  # noqa: E741
 BUDGET = {"steps", "clips", "epochs", "flop"}
 FILE = "file-"
 """In settings, this and its digest stand for a file."""
@@ -89,7 +88,9 @@ class Layer:
                 raise UserError(f"{self.origin}: nothing here takes the key '{key}'. {advice}{hint}")
 
 
-def resolve(kind: type[O], section: str, name: str, layers: Iterable[Layer], without: Iterable[str] = ()) -> O:
+def resolve[T: Options](
+    kind: type[T], section: str, name: str, layers: Iterable[Layer], without: Iterable[str] = ()
+) -> T:
     """Later layers win, and within a layer `section.name.key` wins over `section.key`."""
     prefixes = [f"{section}.{name}"] if section in ("metric", "logger") else [section, f"{section}.{name}"]
     fields = [field for field in kind.model_fields if field not in without]

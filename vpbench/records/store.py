@@ -14,7 +14,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, BinaryIO, TypeVar
+from typing import TYPE_CHECKING, Any, BinaryIO
 
 import numpy as np
 from pydantic import BaseModel, ValidationError
@@ -29,7 +29,6 @@ from vpbench.records.schema import SCHEMA_VERSION, EvaluationRecord, MetricRecor
 if TYPE_CHECKING:
     from filelock import BaseFileLock
 
-T = TypeVar("T", bound=BaseModel)
 RECORD = "record.json"
 FIRST_SAMPLES = 3
 """The kept samples begin with this many of the first clips."""
@@ -217,7 +216,7 @@ def existing_runs(out: Path) -> dict[str, RunFolder]:
     return {folder.path.name.rpartition("-")[2]: folder for folder in folders}
 
 
-def read_json(path: Path, kind: type[T], archived: bytes | None = None) -> T:
+def read_json[T: BaseModel](path: Path, kind: type[T], archived: bytes | None = None) -> T:
     """With `archived`, that version of the file is read."""
     try:
         content = json.loads(archived or read_bytes(path))

@@ -10,7 +10,7 @@ from importlib import metadata
 from importlib.util import find_spec
 from pathlib import Path
 from types import ModuleType
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 import pluggy
 
@@ -24,15 +24,13 @@ from vpbench.hashing import digest
 from vpbench.registry import editable
 from vpbench.registry.ownership import is_users
 
-S = TypeVar("S", bound=Spec, covariant=True)
-
 KINDS: dict[str, type[Spec]] = {
     spec.kind: spec for spec in (ModelSpec, SamplerSpec, DatasetSpec, MetricSpec, LoggerSpec)
 }
 
 
 @dataclass(frozen=True)
-class Plugin(Generic[S]):
+class Plugin[S: Spec]:
     spec: S
     provider: str
     version: str = ""
@@ -90,7 +88,7 @@ def notice_edits() -> None:
         installed.cache_clear()
 
 
-def find(kind: type[S], name: str) -> Plugin[S]:
+def find[S: Spec](kind: type[S], name: str) -> Plugin[S]:
     notice_edits()
     items = {item.name: item for item in installed() if item.kind == kind.kind}
     if name not in items:

@@ -9,14 +9,14 @@ from vpbench.api.weights import Weights
 from vpbench.conditioning import USUAL
 from vpbench.errors import UserError, choose, summary
 from vpbench.registry.code_files import PREFIX, CodeFile
-from vpbench.registry.installed import Plugin, S, find
+from vpbench.registry.installed import Plugin, find
 from vpbench.registry.versions import seal
 
 PROVIDER = "your own code"
 CLASS_ATTRIBUTES = "options", "scales", "sampler", "labels", "stochastic", "trained", "space", "tuned_on"
 
 
-def resolve(kind: type[S], given: Any) -> Plugin[S]:
+def resolve[S: Spec](kind: type[S], given: Any) -> Plugin[S]:
     """The plugin that a user means, however they named it."""
     if isinstance(given, Plugin):
         return given

@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from datetime import timedelta
 from threading import Event, Thread
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import torch
 from torch import Tensor
@@ -16,8 +16,6 @@ from torch import distributed as dist
 from vpbench.console import say
 from vpbench.errors import UserError
 from vpbench.machine import rank, world_size
-
-T = TypeVar("T")
 
 TIMEOUT = timedelta(hours=6)  # long, because the others wait while the first process waits for a lock
 GRACE = 5.0  # seconds that a process whose run has failed waits for the others to fail too
@@ -99,7 +97,7 @@ def leave() -> None:
         dist.destroy_process_group()
 
 
-def on_every_rank(action: Callable[[], T]) -> list[T]:
+def on_every_rank[T](action: Callable[[], T]) -> list[T]:
     """Every process acts, and all get every result. If one fails all do, so that none waits for it for ever."""
     if world_size() == 1:
         return [action()]
@@ -116,9 +114,9 @@ def on_every_rank(action: Callable[[], T]) -> list[T]:
     return [result for result, _ in outcomes]
 
 
-def on_rank_zero(action: Callable[[], T]) -> T:
+def on_rank_zero[T](action: Callable[[], T]) -> T:
     """The first process acts, and all get its result."""
-    return cast("T", on_every_rank(lambda: action() if rank() == 0 else None)[0])
+    return cast(T, on_every_rank(lambda: action() if rank() == 0 else None)[0])
 
 
 def total(values: Tensor) -> Tensor:

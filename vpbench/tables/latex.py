@@ -120,7 +120,7 @@ def _tabular(grid: Grid) -> Iterator[str]:
         _name(row) if row else _marked(HEADINGS.get(heading, heading))
         for heading, row in zip_longest(grid.headings, grid.named)
     ]
-    yield _line(list(map(_across, spans, headings)))
+    yield _line(list(map(_across, spans, headings, strict=True)))
     yield r"\midrule"
     for line in grid.lines:
         yield _line([part for cell, span in zip(line, spans, strict=True) for part in _cell(cell)[:span]])

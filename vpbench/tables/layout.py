@@ -4,14 +4,13 @@ import math
 import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, TypeVar, get_args
+from typing import Any, get_args
 
 from vpbench.errors import UserError, choose
 from vpbench.records.schema import Breakdown
 from vpbench.tables.grids import Kind
 from vpbench.tables.notation import MOST_DECIMALS
 
-T = TypeVar("T")
 Names = str | Sequence[str] | None
 ByName = Mapping[str, Any] | Sequence[str] | str | float | None
 """`{"mse": 2}` or `["mse=2"]`."""
@@ -110,7 +109,7 @@ def _texts(given: ByName) -> list[str]:
     return [str(given)] if isinstance(given, str | int | float) else list(map(str, given or ()))
 
 
-def _by_name(given: ByName, read: Callable[[str], T], usage: str) -> dict[str, T]:
+def _by_name[T](given: ByName, read: Callable[[str], T], usage: str) -> dict[str, T]:
     found = {}
     for text in _texts(given):
         name, _, value = text.rpartition("=")

@@ -33,7 +33,7 @@ def pages(studies: Mapping[str, Study]) -> dict[str, str]:
         title = heading or " ".join(study.board.descriptions) or name
         made[f"{name}.html"] = report.page(study.board, title, findings, INDEX)
         tables = [table for table in study.board.tables if table.protocol.split == "test" and table.primary]
-        lines = list(map(_headline, notes.distinct_titles(tables), tables))
+        lines = list(map(_headline, notes.distinct_titles(tables), tables, strict=True))
         remarks = [
             f"{line[0]}: {win.removeprefix('§ ')}"
             for line, table in zip(lines, tables, strict=True)

@@ -55,7 +55,7 @@ def section(summary: Summary) -> Section:
             "its seeds wins on one of these datasets. p is corrected for all pairs, and the verdicts are exploratory."
         )
         gaps = [Measured(lead.gap, lead.test.half_width if lead.test else None) for lead in summary.leads]
-        lines = list(map(_lead_line, summary.leads, numbers(gaps, Notation(), "+")))
+        lines = list(map(_lead_line, summary.leads, numbers(gaps, Notation(), "+"), strict=True))
         grids.append(Grid("summary", "Verdicts", headings, lines, caption))
     return Section(f"Across {len(summary.tables)} protocols, {summary.conditioning}", grids)
 

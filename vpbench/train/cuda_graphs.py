@@ -2,13 +2,11 @@
 
 from collections.abc import Callable
 from functools import cache
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 from torch.utils._pytree import tree_leaves, tree_map_only
-
-Result = TypeVar("Result")
 
 
 class _Recording(NamedTuple):
@@ -28,7 +26,7 @@ class Graphs:
         self.device = device
         self.recordings: dict[tuple[torch.Size, ...], _Recording | None] = {}
 
-    def run(self, function: Callable[..., Result], *inputs: Any) -> Result:
+    def run[Result](self, function: Callable[..., Result], *inputs: Any) -> Result:
         tensors = _tensors(inputs)
         shapes = tuple(tensor.shape for tensor in tensors)
         if shapes not in self.recordings:
@@ -40,7 +38,7 @@ class Graphs:
         recording.graph.replay()
         return recording.result
 
-    def _warm_up(self, function: Callable[..., Result], inputs: tuple[Any, ...]) -> Result:
+    def _warm_up[Result](self, function: Callable[..., Result], inputs: tuple[Any, ...]) -> Result:
         """What is made on first use, such as an optimiser's state, must exist before the recording."""
         usual, side = torch.cuda.current_stream(self.device), _side_stream(self.device)
         side.wait_stream(usual)
