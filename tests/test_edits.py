@@ -161,6 +161,15 @@ def test_annotated_classes_keep_their_digest_when_they_move_and_when_their_annot
     assert code(write("v3", PLAIN.replace("depth: int = 2", "depth: int = 4"), USES_ALL)) != plugin.code
 
 
+def test_a_model_may_be_annotated_with_names_that_only_a_type_checker_imports():
+    plain = write("plain", "", "return SHADE")
+    annotated = write("annotated", "", "return SHADE")
+    file = Path("annotated/model.py")
+    file.write_text(file.read_text().replace("horizon, label, generators):", "horizon, label: Tensor, generators):"))
+    assert code(annotated) == code(plain)
+    assert mse(run(annotated, TINY), "Shade") == mse(run(plain, TINY, out="other"), "Shade")
+
+
 def test_a_dict_that_the_model_fills_during_a_command_is_no_edit():
     write("here", "CACHE = {}", "return CACHE.setdefault('shade', SHADE)", name="mine")
     sys.path.insert(0, str(Path("here").absolute()))

@@ -1,6 +1,7 @@
 """Calling a plugin's method with the arguments that it asks for."""
 
 import inspect
+from annotationlib import Format
 from collections.abc import Callable, Mapping
 from typing import Any
 from weakref import WeakKeyDictionary
@@ -18,11 +19,16 @@ OPTIONAL = *USUAL, "mask"
 _known: WeakKeyDictionary[Callable[..., Any], list[Parameter]] = WeakKeyDictionary()
 
 
+def signature(function: Callable[..., Any]) -> inspect.Signature:
+    """Its annotations may name what is imported only for a type checker."""
+    return inspect.signature(function, annotation_format=Format.FORWARDREF)
+
+
 def _parameters(function: Callable[..., Any]) -> list[Parameter]:
     if torch.compiler.is_compiling():  # a graph that read the cache would be compiled again whenever that grew
-        return list(inspect.signature(function).parameters.values())
+        return list(signature(function).parameters.values())
     if function not in _known:
-        _known[function] = list(inspect.signature(function).parameters.values())
+        _known[function] = list(signature(function).parameters.values())
     return _known[function]
 
 

@@ -120,7 +120,7 @@ class DataOptions(Options):
     def _check_pattern(cls, pattern: str | None) -> str | None:
         try:
             re.compile(pattern or "")
-        except re.error as error:
+        except re.PatternError as error:
             raise ValueError(f"It is not a regular expression: {error}") from None
         return pattern
 

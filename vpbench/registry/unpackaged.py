@@ -48,8 +48,10 @@ def _model_spec(cls: type) -> Spec:
 
 def _conditions(cls: type) -> tuple[str, ...]:
     """Those that its attribute lists, and the usual ones that its methods name."""
+    from vpbench.api.calling import signature
+
     methods = [getattr(cls, name) for name in ("predict", "initial_state", "step") if hasattr(cls, name)]
-    named = {name for method in methods if inspect.isfunction(method) for name in inspect.signature(method).parameters}
+    named = {name for method in methods if inspect.isfunction(method) for name in signature(method).parameters}
     listed = getattr(cls, "conditions", ())
     return (*(listed if isinstance(listed, tuple | list) else ()), *(name for name in USUAL[1:] if name in named))
 

@@ -3,6 +3,7 @@
 import inspect
 
 from vpbench.api import Logger
+from vpbench.api.calling import signature
 from vpbench.testing.contract import Subject, require
 
 
@@ -11,9 +12,9 @@ def takes_what_it_is_given(subject: Subject) -> None:
     target = subject.plugin.load()
     require(inspect.isclass(target) and issubclass(target, Logger), "The target must be a subclass of Logger.")
     for method in ("__init__", "log", "scores", "close"):
-        given = list(inspect.signature(getattr(Logger, method)).parameters)
+        given = list(signature(getattr(Logger, method)).parameters)
         try:
-            inspect.signature(getattr(target, method)).bind(*given)
+            signature(getattr(target, method)).bind(*given)
         except TypeError:
             require(False, f"Its {method} must take ({', '.join(given)}).")
 
