@@ -71,7 +71,7 @@ def size(count: float) -> str:
 class Bars:
     """A progress bar for each name, with the time remaining. In a log file, a line every half minute instead."""
 
-    def __init__(self, live: "Progress | None") -> None:
+    def __init__(self, live: Progress | None) -> None:
         self._live = live
         self._tasks: dict[str, TaskID] = {}
         self._logged: dict[str, tuple[float, int]] = {}

@@ -79,7 +79,7 @@ def _packed_drives(path: Path) -> Iterator[Video]:
         try:
             frames, drives = _content(pictures), _names(_content(sources))
             key, fitting = frames.name[1:], len(drives) == frames.shape[0]
-        except (AttributeError, IndexError, KeyError, TypeError, ValueError):
+        except AttributeError, IndexError, KeyError, TypeError, ValueError:
             fitting = False
     if not fitting:
         raise UserError(

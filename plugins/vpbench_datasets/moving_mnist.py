@@ -69,5 +69,5 @@ def _read_digits(path: Path) -> np.ndarray:
     try:
         content = gzip.decompress(path.read_bytes()) if path.suffix == ".gz" else path.read_bytes()
         return np.frombuffer(content, np.uint8, offset=16).reshape(int.from_bytes(content[4:8]), DIGIT, DIGIT)
-    except (OSError, EOFError, ValueError, zlib.error):
+    except OSError, EOFError, ValueError, zlib.error:
         raise UserError(f"{path} is damaged, or not a file of MNIST digits. Fetch it again.") from None

@@ -31,7 +31,7 @@ def _largest_count(path: Path) -> int | None:
             read_header = npy.read_array_header_1_0 if npy.read_magic(file) == (1, 0) else npy.read_array_header_2_0
             dtype = read_header(file)[2]
             shares = (np.unique(np.frombuffer(file.read(SAMPLE * dtype.itemsize), dtype)).astype(float) + 1) / 2
-    except (zipfile.BadZipFile, KeyError, ValueError):
+    except zipfile.BadZipFile, KeyError, ValueError:
         return None  # reading the clips gives the reason
     if len(shares) < 2 or not (step := np.diff(shares).min()) > 1 / LARGEST_COUNT:
         return None

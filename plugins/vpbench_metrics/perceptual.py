@@ -32,7 +32,7 @@ class _LPIPS(FrameMetric):
         try:  # the package's `slice2.3.weight` is torchvision's `features.3.weight`
             trunk = {key: state[f"features.{key.partition('.')[2]}"] for key in network.net.state_dict()}
             network.net.load_state_dict(trunk, assign=True)
-        except (KeyError, RuntimeError):
+        except KeyError, RuntimeError:
             raise UserError(f"{cls.weights.path()} holds another network. Replace it with {cls.weights.url}") from None
         return network
 

@@ -22,7 +22,7 @@ class Grid:
     def shift(self) -> int:
         return self.window // 2 if min(self.rows, self.cols) > self.largest_window else 0
 
-    def halved(self, times: int = 1) -> "Grid":
+    def halved(self, times: int = 1) -> Grid:
         return Grid(self.rows >> times, self.cols >> times, self.largest_window)
 
     def by_window(self, image: Tensor) -> Tensor:

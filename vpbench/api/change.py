@@ -67,7 +67,7 @@ class FrameChange(FrameCoding):
     """Whether values lie in [0, 1]. A field's may not: a test day can be warmer than every training day."""
 
     @classmethod
-    def for_task(cls, task: Task) -> "FrameChange":
+    def for_task(cls, task: Task) -> FrameChange:
         return cls(task.channels, is_clamped(task.field))
 
     @property

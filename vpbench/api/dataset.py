@@ -179,7 +179,7 @@ class Video:
     """Each clip of the array is a source of its own."""
     ends_early: bool = False
     """The published file is known to be cut short: use the frames that are there."""
-    conditions: Mapping[str, Callable[[], "np.ndarray"] | str] = field(default_factory=dict, compare=False)
+    conditions: Mapping[str, Callable[[], np.ndarray] | str] = field(default_factory=dict, compare=False)
     """For each of the listing's conditions, a function that reads its values: (frames, width), or with the clips in
     front for an array of clips. Row t of a `step` condition leads from frame t to t + 1, so its last row may be absent.
     A string in place of the function is their key in the video's own file.
@@ -200,7 +200,7 @@ class Video:
 class ClipGenerator:
     """Endless training clips, and fixed ones for every split that has no videos."""
 
-    make: Callable[["np.random.Generator", Split], tuple[Any, ...]]
+    make: Callable[[np.random.Generator, Split], tuple[Any, ...]]
     """Returns context + horizon frames (T, H, W, C; uint8, or floats in [0, 1]) and the index of their class.
 
     The harness brings them to `data.size` and `data.colour`. If the listing has conditions, a third item holds them by

@@ -83,5 +83,5 @@ def _is_stack(path: Path) -> bool:
     try:
         with tifffile.TiffFile(path, is_ome=False) as file:
             return len(file.series) > 1 or any(series.axes[0] in "TIQZ" for series in file.series)
-    except (OSError, ValueError):
+    except OSError, ValueError:
         return False

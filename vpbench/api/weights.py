@@ -48,10 +48,10 @@ class Weights:
             ) from None
         return candidates[-1]
 
-    def load(self) -> dict[str, "Tensor"]:
+    def load(self) -> dict[str, Tensor]:
         return read_tensors(self.path())
 
-    def network[T](self, build: Callable[[dict[str, "Tensor"]], T]) -> T:
+    def network[T](self, build: Callable[[dict[str, Tensor]], T]) -> T:
         """A copy of `build(self.load())`, which a process computes once for all its runs."""
         path = self.path()
         status = path.stat()
@@ -60,11 +60,11 @@ class Weights:
 
 
 @lru_cache(maxsize=4)
-def _built(build: Callable[[dict[str, "Tensor"]], Any], path: Path, stamp: tuple[int, ...]) -> Any:
+def _built(build: Callable[[dict[str, Tensor]], Any], path: Path, stamp: tuple[int, ...]) -> Any:
     return build(read_tensors(path))
 
 
-def read_tensors(path: Path) -> dict[str, "Tensor"]:
+def read_tensors(path: Path) -> dict[str, Tensor]:
     """The state dict in a safetensors or torch file. No code in the file is run."""
     import safetensors.torch
     import torch

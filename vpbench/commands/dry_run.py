@@ -49,7 +49,7 @@ class Work:
             said.insert(0, f"{self.trials} short and {self.finalists} full trials")
         return ", ".join(said)
 
-    def seconds(self, estimator: "Estimator", block: Block) -> float:
+    def seconds(self, estimator: Estimator, block: Block) -> float:
         left = Counter(self.steps)
         trainings = left["train"] + left["restart"]
         if self.task is None or not (trainings or left["score"]):

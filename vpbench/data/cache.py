@@ -67,7 +67,7 @@ class Stored:
     dtype: str
     sequences: tuple[Stretch, ...] = field(default=(), compare=False, repr=False)
     first_gap: str | None = field(default=None, compare=False, repr=False)
-    source: "_Source | None" = field(default=None, compare=False, repr=False)
+    source: _Source | None = field(default=None, compare=False, repr=False)
     grid: Grid | None = field(default=None, compare=False, repr=False)
     """Only a field has one. Its frames are in its own units, with NaN for missing values."""
 

@@ -46,7 +46,7 @@ def _faults(path: Path) -> Iterator[None]:
 
 
 @contextmanager
-def open_variables(path: Path) -> Iterator[dict[str, "Variable"]]:
+def open_variables(path: Path) -> Iterator[dict[str, Variable]]:
     """Those that could be frames. Their values are read only when they are asked for."""
     engine = "zarr" if path.is_dir() else "cfgrib" if path.suffix.lower() in GRIB_SUFFIXES else "netcdf4"
     need_extra(LIBRARIES[engine])

@@ -34,7 +34,7 @@ def content_digests(paths: Sequence[Path]) -> list[str]:
     memory = files.cache_root() / "digests" / f"{digest(root)}.json"
     try:
         known = json.loads(memory.read_bytes())
-    except (OSError, ValueError):
+    except OSError, ValueError:
         known = {}
     before = len(known)
     try:

@@ -23,10 +23,10 @@ class Axis:
     def rises(self) -> bool:
         return self.values[0] < self.values[-1]
 
-    def reversed(self) -> "Axis":
+    def reversed(self) -> Axis:
         return replace(self, values=self.values[::-1])
 
-    def resampled(self, start: int, stop: int, scaled: int, final: int) -> "Axis":
+    def resampled(self, start: int, stop: int, scaled: int, final: int) -> Axis:
         """The centres of the pixels, once those from `start` to `stop` are `scaled` and cropped or padded."""
         offset = (scaled - final) // 2 if scaled >= final else -((final - scaled) // 2)
         centres = start + (np.arange(final) + offset + 0.5) * (stop - start) / scaled - 0.5
@@ -49,13 +49,13 @@ class Grid:
     def latitudes(self) -> tuple[float, ...]:
         return tuple(self.y.values) if self.y and self.y.is_latitude else ()
 
-    def north_up(self) -> "Grid":
+    def north_up(self) -> Grid:
         """A coordinate that only counts the rows says nothing of north."""
         if self.y and self.y.rises and (self.y.is_latitude or self.y.attributes):
             return replace(self, y=self.y.reversed(), flipped=True)
         return self
 
-    def shaped(self, shaping: Shaping, height: int, width: int) -> "Grid":
+    def shaped(self, shaping: Shaping, height: int, width: int) -> Grid:
         top, bottom, left, right = shaping.crop or (0, height, 0, width)
         rows, columns = shaping.scaled(bottom - top, right - left)
         final = shaping.size or (rows, columns)
@@ -67,7 +67,7 @@ class Grid:
         return vars(self) | {name: asdict(axis) for name, axis in (("y", self.y), ("x", self.x)) if axis}
 
     @classmethod
-    def from_json(cls, told: dict[str, Any]) -> "Grid":
+    def from_json(cls, told: dict[str, Any]) -> Grid:
         axes: dict[str, Any] = {name: Axis(**told[name]) for name in "yx" if told[name]}
         return cls(**told | axes)
 

@@ -23,7 +23,7 @@ class Gallery:
     videos: dict[int, list[np.ndarray]] = field(default_factory=dict)
     steered: dict[str, np.ndarray] = field(default_factory=dict)
 
-    def with_clips(self, clips: range, context: Tensor, truth: Tensor, pred: Tensor) -> "Gallery":
+    def with_clips(self, clips: range, context: Tensor, truth: Tensor, pred: Tensor) -> Gallery:
         def distances(guess: Tensor) -> dict[int, float]:
             return dict(zip(clips, (guess - truth).nan_to_num_().square().flatten(1).mean(1).tolist(), strict=True))
 
@@ -32,11 +32,11 @@ class Gallery:
         videos = {clip: [self._shown(video[clip - clips.start]) for video in (context, truth, pred)] for clip in new}
         return scored.merged(Gallery(videos=videos))
 
-    def with_steered(self, preds: Tensor) -> "Gallery":
+    def with_steered(self, preds: Tensor) -> Gallery:
         """The first clip's futures under other clips' actions."""
         return replace(self, steered={"steered": np.stack([self._shown(pred) for pred in preds])})
 
-    def merged(self, other: "Gallery") -> "Gallery":
+    def merged(self, other: Gallery) -> Gallery:
         change, error, videos = self.change | other.change, self.error | other.error, self.videos | other.videos
         wanted = Gallery(change=change, error=error)._wanted()
         return Gallery(

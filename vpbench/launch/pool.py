@@ -42,14 +42,14 @@ class Worker:
         try:
             while not isinstance(message := pickle.load(process.stdout), Outcome):
                 progress(*message)
-        except (EOFError, pickle.UnpicklingError):
+        except EOFError, pickle.UnpicklingError:
             status = process.wait()
             self.close()
             cause = ", as happens when memory runs out; try a lower --jobs" if status == -9 else ""
             return Outcome("failed", f"Its process ended with status {status}{cause}. The same command resumes it.")
         return message
 
-    def _start(self) -> "subprocess.Popen[bytes]":
+    def _start(self) -> subprocess.Popen[bytes]:
         limits = dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"), str(self.threads))
         self.process = process = subprocess.Popen(
             [sys.executable, "-P", "-m", worker.__name__],
@@ -86,7 +86,7 @@ class Worker:
                 process.stdin.close()
 
 
-def _kill(process: "subprocess.Popen[bytes]") -> None:
+def _kill(process: subprocess.Popen[bytes]) -> None:
     process.kill()
     if os.name == "posix":
         with suppress(ProcessLookupError, PermissionError):

@@ -23,7 +23,7 @@ def send(pipe: IO[bytes], message: Any) -> None:
     pipe.flush()
 
 
-def _listen(pipe: IO[bytes], jobs: "SimpleQueue[Any]", stop: Event) -> None:
+def _listen(pipe: IO[bytes], jobs: SimpleQueue[Any], stop: Event) -> None:
     try:
         while True:
             message = pickle.load(pipe)

@@ -37,7 +37,7 @@ class Entry:
     train: Train
     predict: Predict
     name: str | None = None
-    selector: "MetricPlan | None" = None
+    selector: MetricPlan | None = None
     """The metric that `train.select` names, unless that is MSE."""
     swept: Settings = field(default_factory=dict)
     """Its values of the keys that are swept."""
@@ -103,7 +103,7 @@ class Entry:
         section, _, name = key.partition(".")
         return to_jsonable_python(getattr(self._options()[section], name))
 
-    def with_keys(self, keys: Settings, origin: str = "vpbench") -> "Entry":
+    def with_keys(self, keys: Settings, origin: str = "vpbench") -> Entry:
         """The same with other `model.*`, `sampler.*` or `train.*` values, which are checked."""
         options = self._options()
         for section in {key.partition(".")[0] for key in keys}:

@@ -52,7 +52,7 @@ class DataTrace:
     inherited: Sequence[Footprint] = ()
     """Those of the runs whose weights it starts from."""
 
-    def of_run(self, run_files: dict[Path, str], inherited: Sequence[Footprint]) -> "DataTrace":
+    def of_run(self, run_files: dict[Path, str], inherited: Sequence[Footprint]) -> DataTrace:
         paths = {digest: str(path) for path, digest in run_files.items()}
         return replace(self, source=self.source.model_copy(update={"files": paths}), inherited=inherited)
 
@@ -78,7 +78,7 @@ def trace_of(data: DataPlan, dataset: Dataset) -> DataTrace:
 def read_source(folder: RunFolder) -> Source | None:
     try:
         return Source.model_validate(json.loads(folder.source.read_bytes()))
-    except (FileNotFoundError, ValueError):
+    except FileNotFoundError, ValueError:
         return None
 
 

@@ -34,7 +34,7 @@ def condensed_files(run: RunFolder, record: Record) -> Iterator[tuple[str, bytes
         if store.exists(path):
             try:
                 yield path.name, condense(path)
-            except (DamagedError, ValueError, LookupError, TypeError):
+            except DamagedError, ValueError, LookupError, TypeError:
                 yield path.name, store.read_bytes(path)
 
 

@@ -78,7 +78,7 @@ class TrainingIdentity:
         return dict(sorted((present | options).items()))
 
     @classmethod
-    def from_flat(cls, keys: Settings) -> "TrainingIdentity":
+    def from_flat(cls, keys: Settings) -> TrainingIdentity:
         def section(name: str) -> Settings:
             return {key: value for key, value in keys.items() if key.startswith(f"{name}.")}
 
@@ -116,7 +116,7 @@ class TrainingIdentity:
             "sampler": self.sampler.code if self.sampler else None,
         }
 
-    def released(self) -> "TrainingIdentity":
+    def released(self) -> TrainingIdentity:
         """The same for all versions of code that is being worked on."""
         return replace(
             self,
@@ -158,7 +158,7 @@ class RowIdentity:
     def flat(self) -> Settings:
         return self.training.flat() | self.prediction
 
-    def without(self, keys: Container[str]) -> "RowIdentity":
+    def without(self, keys: Container[str]) -> RowIdentity:
         """As if those settings were at their defaults."""
 
         def rest(settings: Settings) -> Settings:
@@ -166,6 +166,6 @@ class RowIdentity:
 
         return RowIdentity(TrainingIdentity.from_flat(rest(self.training.flat())), rest(self.prediction))
 
-    def differences(self, other: "RowIdentity") -> list[str]:
+    def differences(self, other: RowIdentity) -> list[str]:
         ours, theirs = self.flat(), other.flat()
         return [key for key in sorted(ours | theirs) if ours.get(key) != theirs.get(key)]

@@ -91,7 +91,7 @@ class RunFolder:
     def bookmark(self, evaluation: EvaluationRecord, rank: int | str) -> Path:
         return self.path / f"scoring-{evaluation.id}-{rank}.npz"
 
-    def lock(self) -> "BaseFileLock":
+    def lock(self) -> BaseFileLock:
         """The operating system releases it when its holder dies."""
         from filelock import FileLock
 

@@ -122,7 +122,7 @@ def _import(function: FunctionType, name: str, members: tuple[str, ...]) -> list
         if not is_users(name):
             return []
         importlib.__import__(name, fromlist=members)
-    except (Exception, SystemExit):  # the function will meet the same error, if it ever gets there
+    except Exception, SystemExit:  # the function will meet the same error, if it ever gets there
         return []
     # `import a.b` gives the function all of `a`.
     top = name.split(".")[: 2 if file_of(name) else 1]

@@ -33,7 +33,7 @@ class Batch:
         """Those that a model's methods get by name alone."""
         return {name: values for name, values in self.conditions.items() if name != LABEL}
 
-    def for_training(self, task: Task) -> "Batch":
+    def for_training(self, task: Task) -> Batch:
         """Every condition that reaches a model passes through here: it is scaled, and cut to what is known ahead."""
         allowed = {LABEL: self.conditions[LABEL].clone()} if task.classes else {}
         for condition in task.conditions:
@@ -48,7 +48,7 @@ class Batch:
         neutral = _neutral(task.field, self.frames.device)
         return replace(self, frames=self.frames.where(self.mask, neutral), conditions=allowed)
 
-    def for_prediction(self, task: Task) -> "Batch":
+    def for_prediction(self, task: Task) -> Batch:
         """The same without the future, in storage of its own: a view would carry it along, and a model may write."""
 
         def context(video: Tensor) -> Tensor:

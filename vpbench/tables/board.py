@@ -34,7 +34,7 @@ class Board:
         ]
         return all(table.heading_of(claims) in (table.primary, None) for table, claims in pairs)
 
-    def only(self, protocols: Collection[str], distorted: Collection[str] = ()) -> "Board":
+    def only(self, protocols: Collection[str], distorted: Collection[str] = ()) -> Board:
         tables = [table for table in self.tables if table.protocol.id in protocols]
         contrasts = [one for one in self.contrasts if one.table.protocol.id in protocols]
         distortions = [table for table in self.distortions if table.protocol.id in distorted]

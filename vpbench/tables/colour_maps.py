@@ -36,7 +36,7 @@ class Colours:
     """The scaled values at the two ends of each channel's map."""
 
     @classmethod
-    def of(cls, field: FieldInfo, frames: np.ndarray) -> "Colours":
+    def of(cls, field: FieldInfo, frames: np.ndarray) -> Colours:
         """The map covers all but the most extreme of these scaled values, so that one storm hides no drizzle."""
         channels, ends = field.channels[:MOST_CHANNELS], []
         for number in range(len(channels)):

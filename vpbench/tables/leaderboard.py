@@ -39,7 +39,7 @@ class Leaderboard:
     def to_dict(self) -> dict[str, Any]:
         return data_formats.as_dict(self.shown)
 
-    def to_pandas(self) -> "pandas.DataFrame":
+    def to_pandas(self) -> pandas.DataFrame:
         """A line for each row and seed, with a column for each score and each setting. Lost seeds have no scores."""
         try:
             import pandas

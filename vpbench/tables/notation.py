@@ -17,7 +17,7 @@ class Measured(NamedTuple):
     spread: float | None
 
     @classmethod
-    def of(cls, found: Estimate, spread: str) -> "Measured":
+    def of(cls, found: Estimate, spread: str) -> Measured:
         return cls(found.mean, found.std if spread == "std" else found.half_width)
 
 

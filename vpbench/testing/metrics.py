@@ -27,7 +27,7 @@ class _Trial:
             self.metric.task = task
             self.metric.fit(lambda: iter([(blobs(task, 1, seed=1)[0], None)]))
 
-    def to(self, device: torch.device) -> "_Trial":
+    def to(self, device: torch.device) -> _Trial:
         self.metric.to(device)
         self.context, self.truth, self.samples = (x.to(device) for x in (self.context, self.truth, self.samples))
         return self

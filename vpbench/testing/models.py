@@ -78,14 +78,14 @@ class _Trial:
         standard = {"context": context, "horizon": self.task.horizon, "label": label, "generators": generators}
         return call(self.model.eval().predict, standard, {name: v[list(clips)] for name, v in self.conditions.items()})
 
-    def shaken(self) -> "_Trial":
+    def shaken(self) -> _Trial:
         """Layers that start at zero would hide whatever is behind them."""
         with torch.no_grad():
             for parameter in self.model.parameters():
                 parameter.add_(torch.randn_like(parameter), alpha=0.03)
         return self
 
-    def to(self, device: torch.device) -> "_Trial":
+    def to(self, device: torch.device) -> _Trial:
         self.model.to(device)
         self.clips, self.label = self.clips.to(device), None if self.label is None else self.label.to(device)
         self.conditions = {name: values.to(device) for name, values in self.conditions.items()}
