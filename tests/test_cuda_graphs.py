@@ -9,8 +9,7 @@ from torch.utils._pytree import tree_leaves, tree_map_only
 
 from devices import TRAINED, Training, ours
 from toys import Tiny, TinyRecurrent
-from vpbench.api import ModelSpec, Update, UserError
-from vpbench.registry.installed import find
+from vpbench.api import Update, UserError
 from vpbench.train import cuda_graphs
 from vpbench.train.replayed import is_replayed
 
@@ -52,7 +51,7 @@ def tapes(monkeypatch):
 
     monkeypatch.setattr(cuda_graphs.Graphs, "_record", record)
     monkeypatch.setattr(cuda_graphs.Graphs, "_warm_up", lambda self, function, inputs: function(*inputs))
-    monkeypatch.setattr("vpbench.train.loop.is_replayed", lambda entry, *_: entry.train.cuda_graphs is True)
+    monkeypatch.setattr("vpbench.train.loop.is_replayed", lambda entry, *_: entry.train.cuda_graphs)
     return found
 
 
@@ -63,7 +62,6 @@ def losses(model, keys, points=(0, 0.2, 0.45, 0.7, 0.9), **options):
 
 @pytest.mark.parametrize("name", TRAINED)
 def test_a_replayed_step_trains_as_a_plain_one(name, tapes):
-    assert find(ModelSpec, name).spec.cuda_graphs
     replayed, plain = (losses(name, keys, sampler="ss_rss", rich=True) for keys in (GRAPHS, {}))
     assert replayed == pytest.approx(plain, rel=1e-3)
     assert [tape.replays for tape in tapes] == [4]
@@ -104,10 +102,8 @@ def test_a_checkpoint_holds_nothing_of_the_graph(tapes):
     assert groups(GRAPHS) == groups({})
 
 
-def test_auto_goes_without_a_graph_where_true_is_refused():
-    keys = {"train.checkpoint_activations": True}
-    assert is_replayed(Training("convlstm").entry, Update(), CUDA)
-    assert not is_replayed(Training("convlstm", keys=keys).entry, Update(), CUDA)
-    assert not is_replayed(Training("convlstm").entry, Update(optimiser=torch.optim.SGD), CUDA)
+def test_what_a_graph_cannot_hold_is_refused():
     with pytest.raises(UserError, match="checkpoint_activations"):
-        is_replayed(Training("convlstm", keys=keys | GRAPHS).entry, Update(), CUDA)
+        is_replayed(Training("convlstm", keys=GRAPHS | {"train.checkpoint_activations": True}).entry, Update(), CUDA)
+    with pytest.raises(UserError, match="own optimiser"):
+        is_replayed(Training("convlstm", keys=GRAPHS).entry, Update(optimiser=torch.optim.SGD), CUDA)

@@ -27,10 +27,11 @@ def test_the_same_weights_predict_on_a_gpu_as_on_the_cpu(name):
     torch.testing.assert_close(on_gpu.predict().cpu(), on_cpu.predict(), atol=1e-3, rtol=1e-3)
 
 
+@pytest.mark.parametrize("graphs", [False, True])
 @pytest.mark.parametrize("precision", ["auto", "float16"])
 @pytest.mark.parametrize("name", TRAINED)
-def test_a_step_in_mixed_precision_never_waits_for_the_gpu(name, precision):
-    training = Training(name, GPU, {"train.precision": precision}, "sss", rich=True)
+def test_a_step_in_mixed_precision_never_waits_for_the_gpu(name, precision, graphs):
+    training = Training(name, GPU, {"train.precision": precision, "train.cuda_graphs": graphs}, "sss", rich=True)
     for _ in range(2):  # the second is recorded
         training.step(0.75)
     torch.cuda.set_sync_debug_mode("error")
@@ -84,13 +85,13 @@ def test_a_cuda_graph_trains_as_plain_steps_do(name):
 @pytest.mark.parametrize("compiled", [False, True])
 def test_so_it_does_with_accumulation_and_a_probe(compiled):
     keys = {"train.accumulate": 2}
-    replayed = losses("convlstm", keys | {"train.compile": compiled}, sampler="sss")
-    assert replayed == pytest.approx(losses("convlstm", keys | {"train.cuda_graphs": False}, sampler="sss"), rel=0.02)
+    replayed = losses("convlstm", keys | {"train.compile": compiled, "train.cuda_graphs": True}, sampler="sss")
+    assert replayed == pytest.approx(losses("convlstm", keys, sampler="sss"), rel=0.02)
 
 
 def test_a_run_gives_its_graphs_memory_back():
     def reserved_after_a_run(out):
-        run("swinlstm_d", TINY_SWIN | {"train.steps": 8}, sampler="sss", device=GPU, out=out)
+        run("swinlstm_d", TINY_SWIN | {"train.steps": 8, "train.cuda_graphs": True}, sampler="sss", device=GPU, out=out)
         gc.collect()
         torch.cuda.empty_cache()
         return torch.cuda.memory_reserved()

@@ -61,7 +61,7 @@ def _noise(task: Task) -> np.ndarray:
 
 def our_step(setting: Setting, model: str, sampler: str | None, task: Task, batch: int, progress: float = 0) -> Work:
     keys = {"train.batch_size": batch, "train.accumulate": 1, "train.precision": setting.precision}
-    keys["train.compile"] = setting.compile
+    keys |= {"train.compile": setting.compile, "train.cuda_graphs": True}
     entry, clip = paper_entry(model, sampler, keys), _noise(task)
     network = new_model(entry.model, entry.model_options, task, 0)
     trainer = Trainer(network, entry, TrainingClips("", "", lambda rng: Clip(clip, 0), None), 0, setting.device)

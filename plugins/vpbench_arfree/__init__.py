@@ -142,7 +142,6 @@ def vpbench_models() -> list[ModelSpec]:
             check=_check,
             labels=True,
             conditions=("*",),
-            cuda_graphs=True,
             stochastic=True,
             scales={
                 "quick": QUICK | FAST_OPTIMISER,

@@ -178,7 +178,6 @@ def vpbench_models() -> list[ModelSpec]:
             tuned_on=("quick:moving_shapes",),
             labels=True,
             conditions=("*",),
-            cuda_graphs=True,
             stochastic=True,
             scales={
                 "quick": MCVD_QUICK,
@@ -205,7 +204,6 @@ def vpbench_models() -> list[ModelSpec]:
             tuned_on=("quick:moving_shapes",),
             labels=True,
             conditions=("*",),
-            cuda_graphs=True,
             stochastic=True,
             scales={
                 "quick": FORCING_QUICK,

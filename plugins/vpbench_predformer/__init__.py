@@ -91,7 +91,6 @@ def vpbench_models() -> list[ModelSpec]:
             tuned_on=("quick:moving_shapes",),
             labels=True,
             conditions=("*",),
-            cuda_graphs=True,
             scales={
                 "quick": QUICK,
                 "small": SMALL,

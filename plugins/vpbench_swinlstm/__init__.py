@@ -100,7 +100,6 @@ def vpbench_models() -> list[ModelSpec]:
             recurrent=True,
             labels=True,
             conditions=("*",),
-            cuda_graphs=True,
             scales={
                 "quick": QUICK_D | {"model.depths": (1, 1, 1, 1), "model.heads": (4, 4, 4, 4)},
                 "small": SMALL | {"model.depths": (2, 2, 2, 2), "model.heads": (4, 4, 4, 4)},
@@ -121,7 +120,6 @@ def vpbench_models() -> list[ModelSpec]:
             recurrent=True,
             labels=True,
             conditions=("*",),
-            cuda_graphs=True,
             scales={
                 # No norm lies between its cell and its head, whose input therefore starts far smaller.
                 "quick": QUICK | {"model.depth": 2, "model.width": 32, "model.head_gain": 8.0},

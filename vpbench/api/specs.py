@@ -57,8 +57,6 @@ class ModelSpec(Spec):
     conditions: tuple[str, ...] = ()
     """The other conditions that it takes, such as `actions`; `*` for whichever its task lists."""
     stochastic: bool = False
-    cuda_graphs: bool = False
-    """Whether every training step launches the same kernels, so that a GPU may replay one that it has recorded."""
     trained: bool = True
     """False for a model with no gradient steps, which may look at the training clips in `fit`."""
     weights: tuple[Weights, ...] = ()

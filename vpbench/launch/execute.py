@@ -24,9 +24,8 @@ from vpbench.runtime.callbacks import Callbacks, DivergedError, InterruptedRunEr
 from vpbench.train.training import train
 
 OUT_OF_MEMORY = {
-    "training": "Lower --jobs, on a GPU try --set train.cuda_graphs=false, recompute a recurrent model's steps with "
-    "--set train.checkpoint_activations=true, or split each batch with --set train.accumulate=4. "
-    "Only the last makes another run, and only with batch norm.",
+    "training": "Lower --jobs, recompute a recurrent model's steps with --set train.checkpoint_activations=true, or "
+    "split each batch with --set train.accumulate=4. Only the last makes another run, and only with batch norm.",
     "scoring": "That was with one clip at a time. Lower --jobs or eval.samples. The weights are kept.",
 }
 

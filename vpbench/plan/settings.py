@@ -75,9 +75,9 @@ class Train(Options):
     """Recompute a recurrent model's steps in the backward pass, to save memory."""
     compile: bool = False
     """Run the loss through torch.compile. Changing it retrains nothing."""
-    cuda_graphs: Literal["auto"] | bool = "auto"
-    """On CUDA, record a training step once and replay it. `auto` does so for models whose spec allows it, as all
-    built-in ones do. Changing it retrains nothing."""
+    cuda_graphs: bool = False
+    """On CUDA, record a training step once and replay it without running the model's Python. All built-in models
+    allow that. Changing it retrains nothing."""
     checkpoint_seconds: NonNegativeFloat = 180
     """Seconds between checkpoints, of training and of scoring."""
 

@@ -23,18 +23,17 @@ torch.export.register_dataclass(Pass)
 
 
 def is_replayed(entry: Entry, update: Update, device: torch.device) -> bool:
-    wanted = entry.train.cuda_graphs
-    if device.type != "cuda" or not (entry.model.spec.cuda_graphs if wanted == "auto" else wanted):
+    if device.type != "cuda" or not entry.train.cuda_graphs:
         return False
     obstacles = {
         "several processes": world_size() > 1,
         "train.checkpoint_activations": entry.train.checkpoint_activations,
         "a model's own optimiser": update.optimiser is not None,
     }
-    found = [name for name, holds in obstacles.items() if holds]
-    if found and wanted != "auto":
-        raise UserError(f"train.cuda_graphs=true does not work with {found[0]}.")
-    return not found
+    for name, holds in obstacles.items():
+        if holds:
+            raise UserError(f"train.cuda_graphs=true does not work with {name}.")
+    return True
 
 
 class ReplayedUpdater(Updater):

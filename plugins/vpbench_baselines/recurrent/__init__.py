@@ -174,7 +174,6 @@ def _spec(name: str, target: str, options: type[BaselineOptions], summary: str, 
         recurrent=True,
         labels=True,
         conditions=("*",),
-        cuda_graphs=True,
         **usual | own,
     )
 

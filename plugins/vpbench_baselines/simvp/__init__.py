@@ -93,7 +93,6 @@ def vpbench_models() -> list[ModelSpec]:
         "check": _check,
         "labels": True,
         "conditions": ("*",),
-        "cuda_graphs": True,
     }
     citation = "Gao, Tan, Wu and Li. SimVP: Simpler yet Better Video Prediction. CVPR 2022"
     return [
