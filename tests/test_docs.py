@@ -11,8 +11,10 @@ import numpy as np
 import pytest
 
 from conftest import ROOT
+from devices import ours
 from helpers import noise, numbered, write_video
 from vpbench.plan.settings import SCALES
+from vpbench.plan.study import read_study
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 TUTORIAL = ROOT / "docs/tutorial.md"
@@ -108,6 +110,16 @@ def test_a_published_leaderboard_is_what_its_records_give(study, cli):
     page = Path(shutil.copytree(study.parent, "edited"), "README.md")
     page.write_text(re.sub(r"(\| \**0\.)0", r"\g<1>1", page.read_text("utf-8")), "utf-8")
     assert cli("leaderboard", "edited", "--check").status == 1
+
+
+@pytest.mark.parametrize("study", sorted(ROOT.glob("leaderboards/planned/*.toml")), ids=lambda path: path.stem)
+def test_a_planned_study_names_built_in_plugins(study):
+    planned = read_study(study)
+    assert planned.entries or planned.distortions
+    assert set(planned.metrics) <= set(ours("metric"))
+    for entry in planned.entries:
+        assert set(entry.model) <= set(ours("model"))
+        assert set(entry.sampler) <= set(ours("sampler"))
 
 
 @pytest.mark.slow
