@@ -66,8 +66,9 @@ def train(contest: Contest, device: str, rate: float | None, clips: int, seed: i
     trained = learner(contest, device, rate, clips, seed)
     for _ in range(clips // trained.batch):
         trained.step()
-    protocol = contest.protocol
-    return Scores(*(contest.error(trained.predict, own, device) for own in (protocol.validation, protocol.scored)))
+    error = partial(contest.error, trained.predict, device=device)
+    is_trial = rate is not None and seed == 0
+    return Scores(error(contest.protocol.validation) if is_trial else math.nan, error(contest.protocol.scored))
 
 
 def pace(contest: Contest, device: str, rate: float | None, clips: int) -> Pace:
@@ -141,13 +142,14 @@ if __name__ == "__main__":
     parser.add_argument("--model", action="append", choices=PEERS)
     parser.add_argument("--clips", type=int, default=4800, help="the peer's budget")
     parser.add_argument("--seeds", type=int, default=3)
+    parser.add_argument("--most-scored", type=int, default=1024, help="clips; ARFree's authors' solver is slow")
     parser.add_argument("--split", choices=["test", "val"], default="test", help="val for tuning our recipe")
     parser.add_argument("--set", action="append", default=[], help="a key of our recipe")
     parser.add_argument("--device", default="cpu", help="where to train; the CPU is timed in any case")
     parser.add_argument("--jobs", type=int, default=multiprocessing.cpu_count())
     given = parser.parse_args()
     chosen = [
-        Contest(model, dataset, given.checkouts.resolve(), given.split, tuple(given.set))
+        Contest(model, dataset, given.checkouts.resolve(), given.split, tuple(given.set), given.most_scored)
         for model, dataset in product(given.model or PEERS, given.dataset)
     ]
     main(chosen, given.device, given.clips, given.seeds, given.jobs)

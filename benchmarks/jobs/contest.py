@@ -51,6 +51,8 @@ class Contest:
     checkouts: Path
     split: Literal["val", "test"]
     keys: tuple[str, ...]
+    most_scored: int
+    """Clips, of validation and of the test."""
 
     @property
     def title(self) -> str:
@@ -96,7 +98,7 @@ class Contest:
         return Learner(peer.batch, step, lambda batch: training.predict(batch.frames[:, : task.context]))
 
     def error(self, predict: Callable[[Batch], Tensor], clips: FixedClips, device: str) -> float:
-        batch = collate([clips.get(i) for i in range(len(clips.locations))], torch.device(device))
+        batch = collate([clips.get(i) for i in range(min(len(clips), self.most_scored))], torch.device(device))
         with torch.no_grad():
             pred = predict(batch).nan_to_num().clamp(0, 1)
         return (pred - batch.frames[:, self.task.context :]).square().mean().item()
