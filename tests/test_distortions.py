@@ -2,6 +2,7 @@
 
 import csv
 import io
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -10,6 +11,7 @@ import torch
 from scipy.ndimage import gaussian_filter
 
 import vpbench
+from conftest import ROOT
 from helpers import TINY_DATA, protocol, run
 from vpbench.api import MetricSpec, SetMetric
 from vpbench.errors import UserError
@@ -147,3 +149,12 @@ def test_a_mistake_is_refused_before_anything_is_written(distortions, head, said
     with pytest.raises(UserError, match=said):
         study(distortions, head)
     assert not Path("runs").exists()
+
+
+def test_a_stored_record_opens_with_the_scores_that_its_study_gives():
+    stored = scores(vpbench.leaderboard(shutil.copytree(ROOT / "tests/stored/distortions", "stored")))
+    again = scores(study("frozen = [1, 3]"))
+    assert list(stored) == ["unchanged", "frozen 1", "frozen 3"]
+    for name, metrics in stored.items():
+        assert metrics.keys() == again[name].keys()
+        assert metrics["mse"]["mean"] == pytest.approx(again[name]["mse"]["mean"], rel=1e-4)
