@@ -110,7 +110,7 @@ class Contest:
     def _entry(self, clips: int) -> Entry:
         plugin = find(ModelSpec, self.model)
         sampler = find(SamplerSpec, plugin.spec.sampler) if plugin.spec.recurrent else None
-        keys = SAME_NETWORK | PEERS[self.model].same_network | {"train.clips": clips, "train.cuda_graphs": True}
-        keys |= read_overrides(list(self.keys))
+        keys = SAME_NETWORK | PEERS[self.model].same_network | {"train.cuda_graphs": True}
+        keys |= read_overrides(list(self.keys)) | {"train.clips": clips}
         # Without the dataset's spec, so that the keys that were tuned for model.change stay out.
         return plan_entry(plugin, sampler, "frames", "quick", None, [Layer(keys, "benchmark")])
